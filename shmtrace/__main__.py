@@ -1,0 +1,3 @@
+from shmtrace.cli import main
+
+main()

@@ -1,0 +1,52 @@
+"""The `shmtrace` command. Each subcommand is the `command` of the module of its name, imported only when used."""
+
+import importlib
+import os
+import signal
+import sys
+
+import click
+
+from shmtrace.errors import Error
+from shmtrace.units import printable
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        import pkgutil
+
+        return [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if not cmd_name.isalpha() or not os.path.exists(os.path.join(__path__[0], f"{cmd_name}.py")):
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="shmtrace")
+def _shmtrace() -> None:
+    """Trace Python programs made of many processes."""
+
+
+def say(message: str) -> None:
+    """One line for the user, on stderr."""
+    click.echo(f"shmtrace: {printable(message)}", err=True)
+
+
+def main() -> None:
+    try:
+        status = _shmtrace.main(prog_name="shmtrace", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = error.exit_code
+    except click.ClickException as error:
+        say(error.format_message())
+        status = error.exit_code
+    except (Error, OSError) as error:
+        say(str(error))
+        status = 1
+    except click.Abort:
+        status = 128 + signal.SIGINT
+    sys.exit(status)

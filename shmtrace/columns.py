@@ -1,0 +1,150 @@
+"""The event table: what every format reads and writes, and every analysis takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum, IntFlag
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Value = int | float | bool | str | None
+Index = NDArray[np.unsignedinteger[Any]]  # of any width: cast it before doing arithmetic
+
+DEFAULT_CATEGORY = "default"
+COUNTER_KEY = "value"  # the argument that holds a counter's value
+STEP_KEY = "step"  # the argument that holds a step's number
+
+
+class Kind(IntEnum):
+    SPAN = 0
+    INSTANT = 1
+    COUNTER = 2
+    FLOW_OUT = 3
+    FLOW_IN = 4
+
+
+class Flag(IntFlag):
+    UNFINISHED = 1  # no end was seen: end_ns is when its process was found dead, or the end of the recording
+    ACTIVITY = 2  # has no parent and no children
+    STEP = 4
+    END_UNKNOWN = 8  # with UNFINISHED: ends were dropped, so it may well have ended
+
+
+class ArgType(IntEnum):
+    NONE = 0
+    BOOL = 1
+    INT = 2
+    FLOAT = 3  # the value holds the double's bits
+    TEXT = 4  # the value is an index into Columns.texts
+
+
+@dataclass
+class Events:
+    """One row an event, in no particular order.
+
+    Spans nest within one (thread, lane). Of two spans with the same times, the lower activity_id is the outer one.
+    """
+
+    activity_id: NDArray[np.uint64]  # unique to a span; the two ends of a flow share theirs
+    start_ns: NDArray[np.int64]  # since the Unix epoch
+    end_ns: NDArray[np.int64]  # never before start_ns; equal to it for all kinds but spans
+    kind: NDArray[np.uint8]
+    flags: NDArray[np.uint8]
+    level: NDArray[np.uint8]
+    name: Index  # into Columns.names
+    category: Index  # into Columns.categories
+    thread: Index  # into Columns.threads
+    lane: Index  # 0 for the thread itself, else an opaque number for one of its asyncio tasks or greenlets
+
+    def __len__(self) -> int:
+        return len(self.kind)
+
+
+@dataclass
+class Arguments:
+    """One row an argument, sorted by event. An event has each key at most once."""
+
+    event: Index  # a row of Events
+    key: Index  # into Columns.keys
+    type: NDArray[np.uint8]
+    value: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.type)
+
+
+@dataclass
+class Unattached:
+    """A process that saw the recording and could not write to it."""
+
+    pid: int
+    name: str
+    cause: str
+
+
+@dataclass
+class Recording:
+    """One collector's work on one host, or one imported file. A merged trace has several."""
+
+    id: str  # the same in every copy, snapshot and selection of it
+    host: str
+    start_ns: int
+    end_ns: int
+    rank: int | None = None  # where the whole recording is of one rank
+    cores: int | None = None  # that the collector could run on
+    dropped: int = 0  # events of threads that found no slot
+    unmatched_ends: int = 0  # ends that had no start, and were left out
+    last_ns: int | None = None  # with --last: events that ended longer than this before the end were let go
+    offset_ns: int = 0  # what merging has added to its times
+    offset_method: str | None = None
+    offset_error_ns: int | None = None
+    ignored: dict[str, int] = field(default_factory=dict)  # imported events of types that are not kept
+    unattached: list[Unattached] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # sentences that every report shows
+
+
+# running: alive at the end. exited, killed: its status is known. left: it called exec or moved to another channel.
+# gone: it ended, and how is not known.
+Fate = Literal["running", "exited", "killed", "left", "gone"]
+
+
+@dataclass
+class Process:
+    recording: int  # into Columns.recordings
+    pid: int
+    name: str
+    parent_pid: int | None = None
+    rank: int | None = None
+    start_ns: int | None = None  # when it attached
+    end_ns: int | None = None  # when it was found dead
+    fate: Fate = "running"
+    status: int | None = None  # the exit code if it exited, the signal if it was killed
+
+
+@dataclass
+class Thread:
+    process: int  # into Columns.processes
+    tid: int
+    name: str
+    dropped: int = 0
+    track: bool = False  # a named row that is no real thread; its tid is made up
+
+
+@dataclass
+class Columns:
+    """A whole trace. Arrays may be read-only views of a file, and are never changed in place."""
+
+    events: Events
+    arguments: Arguments
+    names: Sequence[str]  # names, categories and keys hold each text once
+    categories: Sequence[str]
+    keys: Sequence[str]
+    texts: Sequence[str]  # may hold a text many times
+    threads: list[Thread]
+    processes: list[Process]
+    recordings: list[Recording]
+
+    @property
+    def dropped(self) -> int:
+        return sum(thread.dropped for thread in self.threads) + sum(each.dropped for each in self.recordings)

@@ -1,0 +1,1 @@
+"""What a trace says, for the terminal, JSON and HTML."""

@@ -1,0 +1,54 @@
+"""Sizes, durations and users' text, to and from the way people write them."""
+
+import re
+
+_BYTES = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+_NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
+_NUMBER = r"(\d{1,19}(?:\.\d*)?|\.\d+)\s*"
+
+
+def parse_size(size: str | int) -> int:
+    """Bytes from a number, or from text such as `64M` or `4 MiB`. Units are powers of 1,024."""
+    match = re.fullmatch(_NUMBER + r"(?:([kmg])i?)?b?", str(size).strip().lower())
+    if not match:
+        raise ValueError(f"{size!r} is not a size; write it like 512K, 64M or 1G")
+    return int(float(match[1]) * _BYTES[match[2] or ""])
+
+
+def parse_duration(duration: str | float) -> int:
+    """Nanoseconds from a number of seconds, or from text such as `250ms`, `30s` or `5m`."""
+    text = duration.strip() if isinstance(duration, str) else f"{duration:.9f}"
+    match = re.fullmatch(_NUMBER + f"({'|'.join(_NANOSECONDS)})?", text)
+    if not match:
+        raise ValueError(f"{duration!r} is not a duration; write it like 250ms, 30s or 5m")
+    return round(float(match[1]) * _NANOSECONDS[match[2] or "s"])
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:.{2 if abs(value) < 9.995 else 1 if abs(value) < 99.95 else 0}f}"
+
+
+def format_size(size: float) -> str:
+    for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if size >= scale:
+            return f"{_three_digits(size / scale)} {unit}"
+    return f"{size:.0f} B"
+
+
+def format_duration(ns: float) -> str:
+    for unit in ("s", "ms", "us"):
+        if abs(ns) >= 0.9995 * _NANOSECONDS[unit]:
+            return f"{_three_digits(ns / _NANOSECONDS[unit])} {unit}"
+    return f"{ns:.0f} ns"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """`1 event`, `1,200 events`."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def printable(text: str) -> str:
+    """`text` with whatever could drive a terminal, or break a line, written as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
