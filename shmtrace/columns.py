@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 Value = int | float | bool | str | None
 Index = NDArray[np.unsignedinteger[Any]]  # of any width: cast it before doing arithmetic
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 DEFAULT_CATEGORY = "default"
+OWN_CATEGORY = "shmtrace"  # of the events that hooks and the collector add
 COUNTER_KEY = "value"  # the argument that holds a counter's value
 STEP_KEY = "step"  # the argument that holds a step's number
 
@@ -59,6 +62,18 @@ class Events:
 
     def __len__(self) -> int:
         return len(self.kind)
+
+    def take(self, rows: Ints | Mask | slice) -> "Events":
+        return Events(**{name: column[rows] for name, column in vars(self).items()})
+
+    def flagged(self, flags: Flag) -> Mask:
+        """Which events have any of `flags`."""
+        mask: Mask = (self.flags & int(flags)) != 0
+        return mask
+
+    def of_kind(self, kind: Kind) -> Mask:
+        mask: Mask = self.kind == int(kind)  # compared with the enum itself, numpy would widen the whole column
+        return mask
 
 
 @dataclass
@@ -148,3 +163,65 @@ class Columns:
     @property
     def dropped(self) -> int:
         return sum(thread.dropped for thread in self.threads) + sum(each.dropped for each in self.recordings)
+
+    @property
+    def hosts(self) -> list[str]:
+        return list(dict.fromkeys(recording.host for recording in self.recordings))
+
+    def process_of_thread(self) -> Ints:
+        return np.array([thread.process for thread in self.threads], np.int64)
+
+    def host_of_process(self) -> Ints:
+        """For each process, an index into `hosts`."""
+        index = {host: number for number, host in enumerate(self.hosts)}
+        return np.array([index[self.recordings[process.recording].host] for process in self.processes], np.int64)
+
+    def host_of_thread(self) -> Ints:
+        return self.host_of_process()[self.process_of_thread()]
+
+    def rank_of(self, process: Process) -> int | None:
+        return self.recordings[process.recording].rank if process.rank is None else process.rank
+
+
+class Interner(Protocol):
+    def intern(self, text: str) -> int: ...
+
+
+class Sink(Protocol):
+    """Takes a trace piece by piece, into a file or into memory. `arguments.event` counts from the piece's start."""
+
+    @property
+    def names(self) -> Interner: ...
+    @property
+    def categories(self) -> Interner: ...
+    @property
+    def keys(self) -> Interner: ...
+    @property
+    def texts(self) -> Interner: ...
+    def append(self, events: Events, arguments: Arguments) -> None: ...
+
+
+# The type of each column. None stands for an Index.
+EVENT_TYPES: dict[str, type[np.integer[Any]] | None] = {
+    "activity_id": np.uint64,
+    "start_ns": np.int64,
+    "end_ns": np.int64,
+    "kind": np.uint8,
+    "flags": np.uint8,
+    "level": np.uint8,
+    "name": None,
+    "category": None,
+    "thread": None,
+    "lane": None,
+}
+ARGUMENT_TYPES: dict[str, type[np.integer[Any]] | None] = {
+    "event": None,
+    "key": None,
+    "type": np.uint8,
+    "value": np.int64,
+}
+
+
+def narrowed(index: NDArray[np.integer[Any]]) -> Index:
+    """`index` in the narrowest unsigned type that holds it."""
+    return index.astype(np.min_scalar_type(int(index.max(initial=0))), copy=False)

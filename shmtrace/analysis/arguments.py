@@ -1,0 +1,60 @@
+"""Reading events' arguments."""
+
+import numpy as np
+
+from shmtrace.analysis.groups import ranges
+from shmtrace.columns import ArgType, Arguments, Columns, Index, Ints, Mask, Value, narrowed
+
+
+def _first_at_or_after(event: Index, rows: Ints) -> Ints:
+    # The rows take the column's type, or numpy would widen the whole column for every search.
+    most = min(int(np.iinfo(event.dtype).max), (1 << 63) - 1)
+    found = np.searchsorted(event, np.minimum(rows, most).astype(event.dtype))
+    return np.where(rows > most, len(event), found)
+
+
+def take_arguments(arguments: Arguments, rows: Ints | slice) -> Arguments:
+    """The arguments of `events.take(rows)`. A slice needs its start and its stop."""
+    at: Ints | slice
+    if isinstance(rows, slice):
+        at = slice(*_first_at_or_after(arguments.event, np.array([rows.start, rows.stop])))
+        event = arguments.event[at].astype(np.int64) - rows.start
+    else:
+        rows = rows.astype(np.int64, copy=False)
+        event, at = ranges(_first_at_or_after(arguments.event, rows), _first_at_or_after(arguments.event, rows + 1))
+    return Arguments(narrowed(event), arguments.key[at], arguments.type[at], arguments.value[at])
+
+
+def python_values(columns: Columns, arguments: Arguments) -> list[Value]:
+    """The value of each of `arguments`, which are some or all of those of `columns`."""
+    values = arguments.value.astype(object)
+    values[arguments.type == int(ArgType.NONE)] = None
+    is_bool, is_float, is_text = (arguments.type == int(each) for each in (ArgType.BOOL, ArgType.FLOAT, ArgType.TEXT))
+    values[is_bool] = arguments.value[is_bool] != 0
+    values[is_float] = arguments.value[is_float].view(np.float64)
+    used, which = np.unique(arguments.value[is_text], return_inverse=True)
+    values[is_text] = np.array([columns.texts[index] for index in used.tolist()], object)[which]
+    result: list[Value] = values.tolist()
+    return result
+
+
+def argument_dicts(columns: Columns, rows: Ints | slice) -> list[dict[str, Value]]:
+    """For each of `rows`, its arguments by key."""
+    arguments = take_arguments(columns.arguments, rows)
+    count = len(columns.events.kind[rows])
+    dicts: list[dict[str, Value]] = [{} for _ in range(count)]
+    values = python_values(columns, arguments)
+    for event, key, value in zip(arguments.event.tolist(), arguments.key.tolist(), values, strict=True):
+        dicts[event][columns.keys[key]] = value
+    return dicts
+
+
+def raw_argument(columns: Columns, key: str, rows: Ints, of_type: ArgType = ArgType.INT) -> tuple[Ints, Mask]:
+    """For each of `rows`, the stored value of the argument `key` (else 0), and whether it has one of that type."""
+    values, found = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.bool_)
+    if key in columns.keys:
+        arguments = take_arguments(columns.arguments, rows)
+        wanted = (arguments.key == columns.keys.index(key)) & (arguments.type == int(of_type))
+        values[arguments.event[wanted]] = arguments.value[wanted]
+        found[arguments.event[wanted]] = True
+    return values, found

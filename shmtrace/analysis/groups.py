@@ -1,0 +1,70 @@
+"""Grouping rows with numpy."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shmtrace.columns import Ints, Mask
+
+
+def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
+    """Every `range(first[i], stop[i])`, joined: the `i` of each item, and the items."""
+    counts = stop - first
+    owner = np.repeat(np.arange(len(first)), counts)
+    return owner, np.arange(len(owner)) + (stop - np.cumsum(counts))[owner]
+
+
+def run_starts(*columns: NDArray[Any]) -> Mask:
+    """Which rows differ from the row before, in any of `columns`."""
+    starts = np.zeros(len(columns[0]), np.bool_)
+    starts[:1] = True
+    for column in columns:
+        starts[1:] |= column[1:] != column[:-1]
+    return starts
+
+
+def group_numbers(*columns: NDArray[Any]) -> tuple[Ints, Ints]:
+    """Number the distinct rows of `columns` in sorted order. Gives each row's number, and each number's first row."""
+    order = np.lexsort(columns[::-1])
+    starts = run_starts(*(column[order] for column in columns))
+    numbers = np.empty(len(order), np.int64)
+    numbers[order] = np.cumsum(starts) - 1
+    return numbers, order[starts]
+
+
+def sum_by(group: NDArray[np.integer[Any]], values: Ints, groups: int) -> Ints:
+    sums = np.zeros(groups, np.int64)
+    np.add.at(sums, group, values)
+    return sums
+
+
+def max_by(group: NDArray[np.integer[Any]], values: Ints, groups: int) -> Ints:
+    most = np.full(groups, np.iinfo(np.int64).min)
+    np.maximum.at(most, group, values)
+    return most
+
+
+def min_by(group: NDArray[np.integer[Any]], values: Ints, groups: int) -> Ints:
+    least = np.full(groups, np.iinfo(np.int64).max)
+    np.minimum.at(least, group, values)
+    return least
+
+
+def sum_by_key(key: Ints, values: Ints) -> tuple[Ints, Ints]:
+    """The distinct keys, which are not negative, in order, and the sum of the values of each."""
+    bound = int(key.max(initial=-1)) + 1
+    if bound <= 2 * len(key):
+        seen = np.zeros(bound, np.bool_)
+        seen[key] = True
+        return np.flatnonzero(seen), sum_by(key, values, bound)[seen]
+    order = np.argsort(key, kind="stable")
+    key = key[order]
+    first = np.flatnonzero(run_starts(key))
+    return key[first], np.add.reduceat(values[order], first)
+
+
+def largest_in_group(group: Ints, values: NDArray[Any]) -> Ints:
+    """For each distinct group, in order, the row of its largest value."""
+    order = np.lexsort((-values, group))
+    return order[run_starts(group[order])]
