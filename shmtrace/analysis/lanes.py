@@ -1,0 +1,153 @@
+"""Packs events into rows on which spans nest properly, which is all that timeline viewers can draw.
+
+Row 0 of a thread holds the thread's own spans. Its further rows are lent out: to an asyncio task or a greenlet from
+its first event to its last, to an activity, and to a span that outlasts the one it began in.
+"""
+
+import heapq
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shmtrace.columns import Events, Flag, Ints, Kind
+
+Places = Ints
+
+MAX_DEPTH = 250  # Perfetto drops slices that lie very deep, so deeper spans go on in a further row
+_CHUNK = 1 << 15
+_ALONE = -1  # in place of a lane: a span that has neither parent nor children
+
+
+@dataclass
+class Lanes:
+    """Every event but the counters. A *place* is an index into `event`, `row` and `parent`.
+
+    Places are in order of thread, then of start, the outer span first.
+    """
+
+    event: Places  # a row of Events
+    row: NDArray[np.int32]
+    parent: Places  # the place of the span around it, or -1
+    rows: list[tuple[int, int]]  # the thread of each row, and its number within that thread
+
+
+@dataclass
+class Arrows:
+    """The places that each arrow joins: the spans around a flow's two ends, or else those ends themselves."""
+
+    tail: Places
+    head: Places
+
+
+def _in_drawing_order(events: Events) -> Places:
+    drawn = np.flatnonzero(~events.of_kind(Kind.COUNTER))
+    order = drawn[np.lexsort((events.start_ns[drawn], events.thread[drawn]))]
+    start, thread = events.start_ns[order], events.thread[order]
+    same = (start[1:] == start[:-1]) & (thread[1:] == thread[:-1])
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+    rows = order[tied]
+    keys = (events.activity_id[rows], events.kind[rows], ~events.end_ns[rows], start[tied], thread[tied])
+    order[tied] = rows[np.lexsort(keys)]
+    return order
+
+
+class _SpareRows:
+    """The rows of one thread after its first."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._free: list[int] = []
+        self._lent: list[tuple[int, int]] = []
+
+    def lend(self, start: int, end: int) -> int:
+        while self._lent and self._lent[0][0] < start:
+            heapq.heappush(self._free, heapq.heappop(self._lent)[1])
+        if not self._free:
+            self.count += 1
+            self._free.append(self.count)
+        row = heapq.heappop(self._free)
+        heapq.heappush(self._lent, (end, row))
+        return row
+
+
+def _pack_thread(events: Events, lanes: Lanes, first: int, stop: int) -> int:
+    """Fills in the places `first` to `stop`, with rows counted from 0. Returns how many rows that took."""
+    order = lanes.event[first:stop]
+    lane_of = events.lane[order].astype(np.int64)
+    lent = np.flatnonzero(lane_of)
+    distinct, lane_index = np.unique(lane_of[lent], return_inverse=True)
+    lane_of[lent] = lane_index + 1
+    last_end = np.full(len(distinct) + 1, np.iinfo(np.int64).min)
+    np.maximum.at(last_end, lane_of[lent], events.end_ns[order[lent]])
+    lane_of[events.flags[order] & int(Flag.ACTIVITY | Flag.END_UNKNOWN) != 0] = _ALONE
+
+    spare = _SpareRows()
+    # For each lane: its own row, and the end, row and place of its open spans, the latest begun last.
+    seen: dict[int, tuple[int, list[tuple[int, int, int]]]] = {0: (0, [])}
+    current = 0
+    home, stack = seen[0]
+    for at in range(0, len(order), _CHUNK):
+        part = order[at : at + _CHUNK]
+        places = range(first + at, first + at + len(part))
+        starts, ends = events.start_ns[part].tolist(), events.end_ns[part].tolist()
+        rows, parents = [], []
+        for place, start, end, lane in zip(places, starts, ends, lane_of[at : at + _CHUNK].tolist(), strict=True):
+            if lane != current:
+                if lane == _ALONE:
+                    rows.append(spare.lend(start, end))
+                    parents.append(-1)
+                    continue
+                if lane not in seen:
+                    seen[lane] = spare.lend(start, int(last_end[lane])), []
+                current = lane
+                home, stack = seen[lane]
+            while stack and stack[-1][0] <= start:
+                stack.pop()
+            if stack:
+                outer_end, row, parent = stack[-1]
+                if outer_end < end or not len(stack) % MAX_DEPTH:
+                    row = spare.lend(start, end)
+            else:
+                row, parent = home, -1
+            stack.append((end, row, place))
+            rows.append(row)
+            parents.append(parent)
+        lanes.row[places.start : places.stop] = rows
+        lanes.parent[places.start : places.stop] = parents
+    return spare.count + 1
+
+
+def pack(events: Events) -> Lanes:
+    order = _in_drawing_order(events)
+    lanes = Lanes(order, np.empty(len(order), np.int32), np.empty(len(order), np.int64), [])
+    first = 0
+    for thread, size in enumerate(np.bincount(events.thread[order].astype(np.int64)).tolist()):
+        if size:
+            count = _pack_thread(events, lanes, first, first + size)
+            lanes.row[first : first + size] += len(lanes.rows)
+            lanes.rows += [(thread, number) for number in range(count)]
+            first += size
+    return lanes
+
+
+def arrows(events: Events, lanes: Lanes) -> Arrows:
+    """One arrow for each `flow_in` whose `flow_out` is there too."""
+    kind = events.kind[lanes.event]
+    outs, ins = np.flatnonzero(kind == int(Kind.FLOW_OUT)), np.flatnonzero(kind == int(Kind.FLOW_IN))
+    tokens, firsts = np.unique(events.activity_id[lanes.event[outs]], return_index=True)
+    ins = ins[np.isin(events.activity_id[lanes.event[ins]], tokens)]
+    outs = outs[firsts[np.searchsorted(tokens, events.activity_id[lanes.event[ins]])]]
+
+    def start(places: Places) -> Ints:
+        return events.start_ns[lanes.event[places]]
+
+    def around(places: Places) -> Places:
+        # Chrome JSON names a span by its row and start, which a child that starts at the same time would answer to.
+        parent = lanes.parent[places]
+        shadowed = (start(parent + 1) == start(parent)) & (kind[parent + 1] <= Kind.INSTANT)
+        return np.where((parent < 0) | shadowed, places, parent)
+
+    tail, head = around(outs), around(ins)
+    # Viewers drop or reverse an arrow to a span that began before the one it comes from.
+    return Arrows(tail, np.where(start(head) > start(tail), head, ins))

@@ -1,0 +1,65 @@
+"""What every exporter does: goes through the events a batch at a time, and looks up their arguments."""
+
+import itertools
+import json
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from shmtrace.analysis.arguments import python_values, take_arguments
+from shmtrace.columns import Arguments, Columns, Ints, Value
+
+Progress = Callable[[int, int], None]  # events done, and events in all
+
+BATCH = 1 << 13  # small enough for a batch's arrays to stay in the processor's cache
+
+quoted: Callable[[str], str] = json.encoder.encode_basestring
+
+
+def _as_json(value: Value) -> str:
+    """JSON has no infinity and no NaN, so they go as text."""
+    if isinstance(value, str):
+        return quoted(value)
+    if isinstance(value, float):
+        return repr(value) if math.isfinite(value) else f'"{value}"'
+    return "null" if value is None else str(value).lower()
+
+
+def joined(arguments: Arguments, items: list[str], events: int) -> list[str]:
+    """There is one of `items` for each argument. For each event, its own with commas between."""
+    bounds = np.searchsorted(arguments.event, np.arange(events + 1)).tolist()
+    return [",".join(items[first:stop]) for first, stop in itertools.pairwise(bounds)]
+
+
+class Batches:
+    """Hands out batches of a trace's events, and tells `progress` of each."""
+
+    def __init__(self, columns: Columns, progress: Progress | None) -> None:
+        self._columns, self._progress, self._done = columns, progress, 0
+
+    def over(self, indexes: Ints, size: int = BATCH) -> Iterator[Ints]:
+        for at in range(0, len(indexes), size):
+            batch = indexes[at : at + size]
+            yield batch
+            self._done += len(batch)
+            if self._progress:
+                self._progress(self._done, len(self._columns.events))
+
+    def arguments(self, events: Ints) -> Arguments:
+        """Their `event` is an index into the batch."""
+        return take_arguments(self._columns.arguments, events)
+
+    @cached_property
+    def _json_keys(self) -> list[str]:
+        return [f"{quoted(key)}:" for key in self._columns.keys]
+
+    def json_members(self, events: Ints) -> list[str]:
+        """Each event's arguments as the inside of a JSON object."""
+        arguments = self.arguments(events)
+        if not len(arguments):
+            return [""] * len(events)
+        keys, pairs = self._json_keys, zip(arguments.key.tolist(), python_values(self._columns, arguments), strict=True)
+        members = [f"{keys[key]}{value if type(value) is int else _as_json(value)}" for key, value in pairs]
+        return joined(arguments, members, len(events))

@@ -1,0 +1,86 @@
+"""Writes a trace, or a part of it, in the format of another tool."""
+
+import importlib
+import os
+from collections.abc import Callable
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from shmtrace.analysis.lanes import pack
+from shmtrace.analysis.selection import matching, take
+from shmtrace.columns import Columns, Flag, Kind
+from shmtrace.errors import Error
+from shmtrace.files import StrPath, replacing
+from shmtrace.formats._batches import Progress
+
+
+class _Format(NamedTuple):
+    endings: tuple[str, ...]
+    module: str  # imported only when used
+    function: str = "write"
+
+
+# A name is matched against the endings in this order.
+FORMATS = {
+    "chrome": _Format((".json",), "chrome"),
+    "chrome-gzip": _Format((".json.gz",), "chrome", "write_gzipped"),
+    "perfetto": _Format((".pftrace", ".perfetto-trace"), "perfetto"),
+    "xspace": _Format((".xplane.pb",), "xspace"),
+    "stepstats": _Format((".stepstats.pb",), "run_metadata"),
+    "parquet": _Format((".parquet",), "parquet"),
+}
+
+
+def format_of(path: StrPath, format: str | None = None) -> str:
+    """The name of the format to write: the one asked for, else the one that the file's ending stands for."""
+    name = os.fspath(path)
+    if format is None:
+        for known, about in FORMATS.items():
+            if name.lower().endswith(about.endings):
+                return known
+        endings = ", ".join(about.endings[0] for about in FORMATS.values())
+        raise Error(f"cannot tell a format from the name {name}; end it in one of {endings}, or name the format")
+    if format not in FORMATS:
+        raise Error(f"{format!r} is not a format; choose one of {', '.join(FORMATS)}")
+    return "chrome-gzip" if format == "chrome" and name.lower().endswith(".gz") else format
+
+
+def _without_short_spans(columns: Columns, min_duration_ns: int) -> Columns:
+    """Unfinished spans stay, however short. The end of a flow goes with the span around it."""
+    events = columns.events
+    short = events.of_kind(Kind.SPAN) & ~events.flagged(Flag.UNFINISHED)
+    short &= events.end_ns - events.start_ns < min_duration_ns
+    is_flow = events.kind >= int(Kind.FLOW_OUT)
+    if is_flow.any():
+        lanes = pack(events)
+        inside = np.flatnonzero(is_flow[lanes.event] & (lanes.parent >= 0))
+        short[lanes.event[inside]] = short[lanes.event[lanes.parent[inside]]]
+    return take(columns, np.flatnonzero(~short))
+
+
+def part(columns: Columns, start_ns: int | None, end_ns: int | None, min_duration_ns: int) -> Columns:
+    """The events that touch the window, each whole, less the spans that are too short."""
+    if start_ns is not None and end_ns is not None and end_ns < start_ns:
+        raise Error("the time window ends before it starts; swap the two")
+    if start_ns is not None or end_ns is not None:
+        columns = take(columns, matching(columns, start_ns=start_ns, end_ns=end_ns))
+    return _without_short_spans(columns, min_duration_ns) if min_duration_ns > 0 else columns
+
+
+def export(
+    columns: Columns,
+    path: StrPath,
+    *,
+    format: str | None = None,
+    start_ns: int | None = None,
+    end_ns: int | None = None,
+    min_duration_ns: int = 0,
+    progress: Progress | None = None,
+) -> None:
+    """`progress` is called now and then with the events done and the events in all. The window is in epoch time."""
+    about = FORMATS[format_of(path, format)]
+    module = importlib.import_module(f"shmtrace.formats.{about.module}")
+    write: Callable[[Columns, BinaryIO, Progress | None], None] = getattr(module, about.function)
+    with replacing(path) as file:
+        write(part(columns, start_ns, end_ns, min_duration_ns), file, progress)

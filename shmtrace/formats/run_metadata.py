@@ -1,0 +1,52 @@
+"""Writes TensorFlow's `StepStats`, inside a `RunMetadata`. The numbers are their field numbers."""
+
+from typing import BinaryIO
+
+import numpy as np
+
+from shmtrace.analysis.arguments import python_values
+from shmtrace.columns import Columns, Flag, Ints, Kind
+from shmtrace.formats._batches import Batches, Progress, joined
+from shmtrace.formats._timeline import distinct_ids, thread_label
+from shmtrace.formats._wire import check_size, integer, message, streamed_message, text
+
+
+def _labels(columns: Columns, batches: Batches, events: Ints, names: list[str]) -> list[str]:
+    """`name = name(k=v,...)`, as TensorFlow's Timeline wants. It splits at the last " = " and "(", within one line."""
+    arguments = batches.arguments(events)
+    pairs = zip(arguments.key.tolist(), python_values(columns, arguments), strict=True)
+    items = [f"{columns.keys[key]}={value}" for key, value in pairs]
+    labels = []
+    for name, inside in zip(names, joined(arguments, items, len(events)), strict=True):
+        call = f"{name}({inside.replace('(', '[').replace(')', ']')})".replace(" = ", "=")
+        labels.append(f"{name} = {call}".replace("\n", "\\n"))
+    return labels
+
+
+def _nodes(columns: Columns, batches: Batches, events: Ints, tids: Ints) -> bytes:
+    table = columns.events
+    start = table.start_ns[events]
+    duration = table.end_ns[events] - start
+    names = [columns.names[name] for name in table.name[events].tolist()]
+    node = text(1, names) + integer(2, start // 1000) + integer(5, duration // 1000)
+    node += text(8, _labels(columns, batches, events, names)) + integer(10, tids[table.thread[events]])
+    return bytes(message(2, node + integer(13, start) + integer(16, duration)))
+
+
+def write(columns: Columns, file: BinaryIO, progress: Progress | None) -> None:
+    table, batches = columns.events, Batches(columns, progress)
+    finished = np.flatnonzero(table.of_kind(Kind.SPAN) & ~table.flagged(Flag.UNFINISHED))
+    finished = finished[np.argsort(table.start_ns[finished], kind="stable")]
+    hosts, host_of_thread = columns.hosts, columns.host_of_thread()
+    host_of_event, tids = host_of_thread[table.thread[finished]], np.zeros(len(columns.threads), np.int64)
+    with streamed_message(file, 1):
+        for number, host in enumerate(hosts):
+            own = np.flatnonzero(host_of_thread == number)
+            threads = [columns.threads[at] for at in own]
+            tids[own] = distinct_ids([thread.tid for thread in threads])
+            with streamed_message(file, 1):
+                file.write(bytes(text(1, ["/host:CPU" if len(hosts) == 1 else f"/job:{host}/host:CPU"])))
+                file.write(bytes(message(3, integer(1, tids[own]) + text(2, map(thread_label, threads)))))
+                for batch in batches.over(finished[host_of_event == number]):
+                    file.write(_nodes(columns, batches, batch, tids))
+                    check_size(file.tell())
