@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shmtrace.columns import Ints, Mask
+from shmtrace.columns import Index, Ints, Mask
 
 
 def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
@@ -51,17 +51,28 @@ def min_by(group: NDArray[np.integer[Any]], values: Ints, groups: int) -> Ints:
     return least
 
 
-def sum_by_key(key: Ints, values: Ints) -> tuple[Ints, Ints]:
-    """The distinct keys, which are not negative, in order, and the sum of the values of each."""
+def distinct(key: Ints) -> tuple[Ints, Ints]:
+    """`np.unique(key, return_inverse=True)` for keys that are not negative; much quicker if they are small."""
     bound = int(key.max(initial=-1)) + 1
-    if bound <= 2 * len(key):
-        seen = np.zeros(bound, np.bool_)
-        seen[key] = True
-        return np.flatnonzero(seen), sum_by(key, values, bound)[seen]
-    order = np.argsort(key, kind="stable")
-    key = key[order]
-    first = np.flatnonzero(run_starts(key))
-    return key[first], np.add.reduceat(values[order], first)
+    if bound > 2 * len(key):
+        numbers, first = group_numbers(key)
+        return key[first], numbers
+    seen = np.zeros(bound, np.bool_)
+    seen[key] = True
+    return np.flatnonzero(seen), (np.cumsum(seen) - 1)[key]
+
+
+def sum_by_pair(first: Ints, second: Ints | Index, values: Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct pairs, in order, and the sum of the values of each."""
+    width = int(second.max(initial=0)) + 1
+    keys, number = distinct(first * width + second.astype(np.int64, copy=False))
+    return keys // width, keys % width, sum_by(number, values, len(keys))
+
+
+def lower_median_by(group: Ints, values: Ints, groups: int) -> Ints:
+    """Every group must have a value."""
+    count = np.bincount(group, minlength=groups)
+    return values[np.lexsort((values, group))][np.cumsum(count) - count + (count - 1) // 2]
 
 
 def largest_in_group(group: Ints, values: NDArray[Any]) -> Ints:

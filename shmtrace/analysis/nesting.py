@@ -7,6 +7,7 @@ parent and child. Activities, and spans whose end was dropped, have neither pare
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shmtrace.analysis.groups import group_numbers, run_starts
 from shmtrace.columns import Events, Flag, Ints, Kind
@@ -92,8 +93,16 @@ def _on_one_line(start: Ints, end: Ints, lane: Ints) -> tuple[Ints, Ints, Ints |
     return start + base, end + base, times
 
 
+def break_ties(order: Ints, sorted_start: Ints, end: Ints, activity_id: NDArray[np.uint64]) -> None:
+    """Mend `order`, which sorts by start, so that of spans that start together the outer comes first."""
+    tied = ~run_starts(sorted_start)
+    tied[:-1] |= tied[1:]
+    ties = order[tied]
+    order[tied] = ties[np.lexsort((activity_id[ties], -end[ties], sorted_start[tied]))]
+
+
 def nest(events: Events, rows: Ints | None = None) -> Nesting:
-    """The nesting of all events, or of `rows`, which must hold whole lanes."""
+    """The nesting of all events, or of `rows` as if there were no others."""
     part = events if rows is None else events.take(rows)
     spans = np.flatnonzero(part.of_kind(Kind.SPAN) & ~part.flagged(Flag.ACTIVITY | Flag.END_UNKNOWN))
     if not len(spans):
@@ -106,11 +115,7 @@ def nest(events: Events, rows: Ints | None = None) -> Nesting:
 
     order = np.argsort(start, kind="stable")  # quick, as each thread's events come nearly in order
     start = start[order]
-    tied = ~run_starts(start)
-    tied[:-1] |= tied[1:]
-    if tied.any():
-        ties = order[tied]
-        order[tied] = ties[np.lexsort((part.activity_id[spans[ties]], -end[ties], start[tied]))]
+    break_ties(order, start, end, part.activity_id[some])
     end = end[order]
 
     parent, reach = _containers(end)

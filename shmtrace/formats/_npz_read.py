@@ -4,6 +4,7 @@ import io
 import math
 import mmap
 import os
+import stat
 import struct
 import tokenize
 import warnings
@@ -205,8 +206,10 @@ def _cannot_read(path: StrPath, error: OSError) -> Error:
 def is_zip(path: StrPath) -> bool:
     """Whether the file begins as every npz does. A pipe is not read from, and is none."""
     try:
+        if stat.S_ISFIFO(os.stat(path).st_mode):
+            return False
         with open(path, "rb") as file:
-            return file.seekable() and file.read(2) == b"PK"
+            return file.read(2) == b"PK"
     except OSError as error:
         raise _cannot_read(path, error) from None
 

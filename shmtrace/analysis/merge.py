@@ -1,0 +1,281 @@
+"""Many traces into one.
+
+Only one input is open at a time. Each is opened once to survey it, once more if flows run between inputs, and once to
+copy it piece by piece.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from shmtrace.analysis import clocks
+from shmtrace.analysis.builder import TextIndex
+from shmtrace.analysis.clocks import Offset, StepMarks
+from shmtrace.analysis.merge_ids import FlowEnds, IdMap, Ids, flow_ends, id_maps, pair_up, serials_of, worst_gaps
+from shmtrace.analysis.selection import Copier, pieces, take
+from shmtrace.columns import Columns, Events, Ints, Kind, Process, Recording, Sink, Thread, narrowed
+from shmtrace.errors import Error
+from shmtrace.units import counted
+
+
+@dataclass
+class Source:
+    label: str
+    open: Callable[[], Columns]
+
+
+@dataclass
+class Merged:
+    """What a sink needs to finish, and what the user should hear."""
+
+    threads: list[Thread]
+    processes: list[Process]
+    recordings: list[Recording]
+    offsets: dict[str, Offset]
+    notes: list[str]
+
+
+@dataclass
+class _Input:
+    source: Source
+    recordings: list[Recording]
+    thread: Ints  # into the merged threads
+    serials: Ids
+    arrivals: FlowEnds  # of flows that did not leave from this input
+    family: int = 0  # inputs that share a recording are of one family, and their ids mean the same
+    linked_ids: Ids = field(default_factory=lambda: np.empty(0, np.uint64))  # of arrivals from other families, sorted
+    linked_new_ids: Ids = field(default_factory=lambda: np.empty(0, np.uint64))
+
+
+def _nth(keys: Sequence[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    """The keys, told apart by how often each has come before."""
+    seen: Counter[tuple[Any, ...]] = Counter()
+    for key in keys:
+        seen[key] += 1
+        yield (*key, seen[key])
+
+
+class _Tables:
+    """The merged threads, processes and recordings. Of two copies of a recording, the one that ends later is believed."""
+
+    def __init__(self) -> None:
+        self.threads: list[Thread] = []
+        self.processes: list[Process] = []
+        self.recordings: list[Recording] = []
+        self._rows: dict[tuple[Any, ...], int] = {}
+        self._thread_names: dict[tuple[str, int, int], str] = {}
+
+    def _put(self, table: list[Any], key: tuple[Any, ...], row: Any, newer: bool) -> int:
+        index = self._rows.setdefault((type(row), *key), len(table))
+        if index == len(table):
+            table.append(row)
+        elif newer:
+            table[index] = row
+        return index
+
+    def add(self, columns: Columns) -> Ints:
+        """Gives the new number of each thread."""
+        ends = {each.id: each.end_ns - each.offset_ns for each in self.recordings}
+        newer = [each.end_ns - each.offset_ns > ends.get(each.id, 0) for each in columns.recordings]
+        recordings = [
+            self._put(self.recordings, (each.id,), replace(each, notes=list(each.notes)), is_newer)
+            for each, is_newer in zip(columns.recordings, newer, strict=True)
+        ]
+        keys = _nth([(recordings[each.recording], each.pid) for each in columns.processes])
+        processes = [
+            self._put(self.processes, key, replace(each, recording=recordings[each.recording]), newer[each.recording])
+            for each, key in zip(columns.processes, keys, strict=True)
+        ]
+        threads, names = [], {}
+        keys = _nth([(processes[each.process], each.tid) for each in columns.threads])
+        for each, key in zip(columns.threads, keys, strict=True):
+            process = columns.processes[each.process]
+            place = (columns.recordings[process.recording].host, process.pid, each.tid)
+            name = each.name if each.track else self._thread_names.get(place, each.name)
+            if name and not each.track:
+                names[place] = name
+            thread = replace(each, process=processes[each.process], name=name)
+            threads.append(self._put(self.threads, key, thread, newer[process.recording]))
+        self._thread_names |= names
+        return np.array(threads, np.int64)
+
+    def move(self, offsets: Mapping[str, Offset]) -> None:
+        for process in self.processes:
+            recording = self.recordings[process.recording]
+            shift = offsets[recording.host].ns - recording.offset_ns
+            process.start_ns = None if process.start_ns is None else process.start_ns + shift
+            process.end_ns = None if process.end_ns is None else process.end_ns + shift
+        for recording in self.recordings:
+            offset = offsets[recording.host]
+            recording.start_ns += offset.ns - recording.offset_ns
+            recording.end_ns += offset.ns - recording.offset_ns
+            recording.offset_ns, recording.offset_method = offset.ns, offset.method
+            recording.offset_error_ns = offset.error_ns
+
+
+def _fingerprints(events: Events, own_start_ns: Ints) -> Ids:
+    """The same for an event in any copy of its recording. `events.thread` must be the merged number."""
+    # A snapshot converts clock ticks a little differently from the final trace, so times count only where they must.
+    needs_time = (events.activity_id == 0) | events.of_kind(Kind.FLOW_IN)
+    prints = events.activity_id.copy()
+    for part in (events.kind, events.thread, own_start_ns * needs_time):
+        prints *= np.uint64(0x9E3779B97F4A7C15)
+        prints ^= prints >> np.uint64(29)
+        prints += part.astype(np.uint64)
+    return prints
+
+
+class _Merger:
+    def __init__(self, sources: Sequence[Source], progress: Callable[[float], None]) -> None:
+        self._progress, self._done, self._work = progress, 0, 3 * len(sources)
+        self._tables, self._marks, self._hosts = _Tables(), StepMarks(), TextIndex()
+        self._gaps: dict[tuple[int, int], int] = {}
+        self._notes: list[str] = []
+        self._inputs = [self._survey(source) for source in sources]
+        self._find_families()
+        members: dict[int, list[Ids]] = {}
+        for each in self._inputs:
+            members.setdefault(each.family, []).append(each.serials)
+        maps = id_maps([np.unique(np.concatenate(serials)) for serials in members.values()])
+        self._ids: dict[int, IdMap] = dict(zip(members, maps, strict=True))
+        self._link_flows()
+
+    def _advance(self, work: int) -> None:
+        self._done += work
+        self._progress(self._done / self._work)
+
+    def _note_gaps(self, sent: FlowEnds, received: FlowEnds) -> None:
+        for pair, gap in worst_gaps(sent, received).items():
+            self._gaps[pair] = max(gap, self._gaps.get(pair, gap))
+
+    def _survey(self, source: Source) -> _Input:
+        columns = source.open()
+        sent, received = (flow_ends(columns, kind, self._hosts.intern) for kind in (Kind.FLOW_OUT, Kind.FLOW_IN))
+        count, first = pair_up(received.id, sent.id)
+        self._note_gaps(sent.take(first[count > 0]), received.take(count > 0))
+        self._marks.add(columns)
+        self._advance(1)
+        thread = self._tables.add(columns)
+        return _Input(source, columns.recordings, thread, serials_of(columns.events), received.take(count == 0))
+
+    def _find_families(self) -> None:
+        holder: dict[str, _Input] = {}
+        for number, each in enumerate(self._inputs):
+            each.family = number
+            kin = {holder[recording.id].family for recording in each.recordings if recording.id in holder}
+            for other in self._inputs[:number] if kin else ():
+                other.family = number if other.family in kin else other.family
+            for recording in each.recordings:
+                holder.setdefault(recording.id, each)
+
+    def _link_flows(self) -> None:
+        """An arrival with no departure in its own input is joined to the one departure of its id in all the others."""
+        if len(self._ids) < 2 or not any(len(each.arrivals.id) for each in self._inputs):
+            return
+        wanted = np.unique(np.concatenate([each.arrivals.id for each in self._inputs]))
+        parts: dict[int, list[FlowEnds]] = {}
+        for each in self._inputs:
+            sent = flow_ends(each.source.open(), Kind.FLOW_OUT, self._hosts.intern)
+            parts.setdefault(each.family, []).append(
+                sent.take(wanted.take(np.searchsorted(wanted, sent.id), mode="clip") == sent.id)
+            )
+        families = {family: FlowEnds.joined(ends) for family, ends in parts.items()}
+        families = {family: ends.take(np.unique(ends.id, return_index=True)[1]) for family, ends in families.items()}
+        sent = FlowEnds.joined(list(families.values()))
+        new_ids = np.concatenate([self._ids[family](ends.id) for family, ends in families.items()])
+        order = np.argsort(sent.id)
+        sent, new_ids, unclear = sent.take(order), new_ids[order], 0
+        for each in self._inputs:
+            arrivals = each.arrivals.take(~np.isin(each.arrivals.id, families[each.family].id))
+            count, first = pair_up(arrivals.id, sent.id)
+            unclear += int((count > 1).sum())
+            arrivals, first = arrivals.take(count == 1), first[count == 1]
+            self._note_gaps(sent.take(first), arrivals)
+            each.linked_ids, at = np.unique(arrivals.id, return_index=True)
+            each.linked_new_ids = new_ids[first[at]]
+        if unclear:
+            self._notes.append(f"Left unjoined, as several inputs sent the same id: {counted(unclear, 'flow')}.")
+
+    def _align(self, given: Mapping[str, Offset]) -> dict[str, Offset]:
+        hosts = list(self._hosts)
+        for host in given.keys() - hosts:
+            raise Error(
+                f"an offset is given for {host}, which is no host of these traces; they have {', '.join(hosts)}"
+            )
+        known = {
+            each.host: Offset(each.offset_ns, each.offset_method, each.offset_error_ns)
+            for each in reversed(self._tables.recordings)
+            if (each.offset_method or "").startswith((clocks.GIVEN, clocks.MEASURED))
+        }
+        gaps = {(hosts[sender], hosts[receiver]): gap for (sender, receiver), gap in self._gaps.items()}
+        offsets, notes = clocks.align(hosts, known | dict(given), self._marks, gaps)
+        for host in hosts:
+            self._notes += notes[host]
+        return {host: offsets[host] for host in hosts}
+
+    def _new_ids(self, each: _Input, events: Events) -> Ids:
+        ids = self._ids[each.family](events.activity_id)
+        if len(each.linked_ids):
+            rows = np.flatnonzero(events.of_kind(Kind.FLOW_IN))
+            count, first = pair_up(events.activity_id[rows], each.linked_ids)
+            ids = ids.copy()
+            ids[rows[count > 0]] = each.linked_new_ids[first[count > 0]]
+        return ids
+
+    def _copy(self, each: _Input, sink: Sink, offsets: Mapping[str, Offset], seen: list[Ids] | None) -> int:
+        """Gives how many events were left out, as `seen` already. Adds the others to it."""
+        columns = each.source.open()
+        moved = clocks.own_offsets(columns)
+        shift = np.array([offsets[host].ns for host in columns.hosts], np.int64)[columns.host_of_thread()] - moved
+        thread, copier, repeated = narrowed(each.thread), Copier(columns, sink), 0
+        earlier = np.sort(np.concatenate(seen)) if seen else None
+        for piece in pieces(columns):
+            if seen is not None:
+                events = piece.events
+                prints = _fingerprints(
+                    replace(events, thread=thread[events.thread]), events.start_ns - moved[events.thread]
+                )
+                if earlier is not None and len(earlier):
+                    fresh = np.flatnonzero(earlier.take(np.searchsorted(earlier, prints), mode="clip") != prints)
+                    repeated += len(prints) - len(fresh)
+                    piece, prints = take(piece, fresh), prints[fresh]
+                seen.append(prints)
+            events = piece.events
+            if shift.any():
+                by = shift.take(events.thread)
+                events = replace(events, start_ns=events.start_ns + by, end_ns=events.end_ns + by)
+            events = replace(events, activity_id=self._new_ids(each, events), thread=thread.take(events.thread))
+            copier.append(events, piece.arguments)
+        self._advance(2)
+        return repeated
+
+    def into(self, sink: Sink, given: Mapping[str, Offset]) -> Merged:
+        offsets = self._align(given)
+        tables, repeats = self._tables, []
+        for family in self._ids:
+            members = [each for each in self._inputs if each.family == family]
+            # The latest first, so that a span is kept finished rather than as a snapshot saw it.
+            members.sort(key=lambda each: -max((r.end_ns - r.offset_ns for r in each.recordings), default=0))
+            seen: list[Ids] | None = [] if len(members) > 1 else None
+            for each in members:
+                if repeated := self._copy(each, sink, offsets, seen):
+                    repeats.append(
+                        f"{each.source.label} repeats {counted(repeated, 'event')} of another input; each is kept once."
+                    )
+        tables.move(offsets)
+        for recording in tables.recordings[:1]:
+            recording.notes += [note for note in self._notes if note not in recording.notes]
+        return Merged(tables.threads, tables.processes, tables.recordings, offsets, repeats + self._notes)
+
+
+def merge(
+    sources: Sequence[Source],
+    sink: Sink,
+    offsets: Mapping[str, Offset] | None = None,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Merged:
+    """Append the events of all `sources` to `sink`. `offsets` are those of hosts that were given or measured."""
+    return _Merger(sources, progress).into(sink, offsets or {})

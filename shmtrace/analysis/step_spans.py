@@ -1,0 +1,82 @@
+"""Finding the spans that `step(n)` made, and what ran inside each."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from shmtrace.analysis.arguments import raw_argument
+from shmtrace.analysis.groups import group_numbers, run_starts
+from shmtrace.analysis.nesting import Nesting
+from shmtrace.columns import STEP_KEY, Columns, Flag, Index, Ints, Mask
+
+# Names of collective operations: those that every rank leaves at once, and all in which a rank may wait for another.
+BARRIERS = re.compile(r"all[-_ ]?(reduce|gather|to[-_ ]?all)|reduce[-_ ]?scatter|barrier", re.IGNORECASE)
+COLLECTIVES = re.compile(BARRIERS.pattern + r"|broadcast|bcast|nccl|gloo|collective", re.IGNORECASE)
+
+
+@dataclass
+class StepSpans:
+    """A row for each span of a step, in order of start."""
+
+    rows: Ints  # in Events
+    host: Ints
+    process: Ints
+    name: Ints
+    number: Ints
+    round: Ints  # numbers may start again, as with each epoch: how often this one has come round before
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def _rounds(host: Ints, thread: Ints, name: Ints, number: Ints) -> Ints:
+    """A number comes round again when a thread returns to it from another; the rest of its host goes along."""
+    by_thread = np.lexsort((name, thread))
+    visits = by_thread[run_starts(thread[by_thread], name[by_thread], number[by_thread])]
+    visits = visits[np.lexsort((number[visits], name[visits], thread[visits]))]
+    first = run_starts(thread[visits], name[visits], number[visits])
+    rounds = np.zeros(len(host), np.int64)
+    if first.all():
+        return rounds
+    rounds[visits] = np.arange(len(visits)) - np.flatnonzero(first)[np.cumsum(first) - 1]
+    step = group_numbers(host, name, number)[0]
+    order = np.argsort(step, kind="stable")
+    apart = step[order] * len(host)
+    rounds[order] = np.maximum.accumulate(rounds[order] + apart) - apart
+    return rounds
+
+
+def step_spans(columns: Columns) -> StepSpans:
+    events = columns.events
+    rows = np.flatnonzero(events.flags & int(Flag.STEP | Flag.END_UNKNOWN | Flag.ACTIVITY) == int(Flag.STEP))
+    number, numbered = raw_argument(columns, STEP_KEY, rows)
+    order = np.flatnonzero(numbered)[np.argsort(events.start_ns[rows[numbered]], kind="stable")]
+    rows, number = rows[order], number[order]
+    thread, name = events.thread[rows].astype(np.int64), events.name[rows].astype(np.int64)
+    host = columns.host_of_thread()[thread]
+    return StepSpans(rows, host, columns.process_of_thread()[thread], name, number, _rounds(host, thread, name, number))
+
+
+def enclosing_steps(nesting: Nesting, spans: StepSpans, events: int) -> tuple[Ints, Ints]:
+    """For each position of `nesting`: which of `spans` it is, and the nearest of them around it. Else -1."""
+    of_row = np.full(events, -1, np.min_scalar_type(-len(spans) - 1))
+    of_row[spans.rows] = np.arange(len(spans))
+    itself = np.append(of_row[nesting.rows], of_row.dtype.type(-1))
+    goes_on = itself < 0
+    goes_on[-1] = False
+    above = nesting.parent.copy()
+    climbing = np.flatnonzero(goes_on[above])
+    while len(climbing):  # each round doubles the stride
+        above[climbing] = higher = above[above[climbing]]
+        climbing = climbing[goes_on[higher]]
+    return itself[:-1], itself[above]
+
+
+def named_like(columns: Columns, pattern: re.Pattern[str], among: Ints | Index) -> Mask:
+    """For each of the trace's names, whether it is one of `among` and matches."""
+    matches = np.zeros(len(columns.names), np.bool_)
+    matches[among] = True
+    used = np.flatnonzero(matches)
+    matches[used] = [bool(pattern.search(columns.names[name])) for name in used.tolist()]
+    return matches

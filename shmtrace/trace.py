@@ -1,0 +1,157 @@
+"""What a recording leaves, to be read from Python."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from shmtrace.analysis import merge as merging
+from shmtrace.analysis import rows, selection
+from shmtrace.analysis.builder import ColumnsBuilder
+from shmtrace.analysis.clocks import Offset, parse_offset
+from shmtrace.analysis.nesting import self_times
+from shmtrace.analysis.rows import KIND_NAMES, Event
+from shmtrace.analysis.stats import Stats, stats
+from shmtrace.analysis.step_stats import DeviceStepStats, step_stats
+from shmtrace.analysis.steps import Step, steps
+from shmtrace.columns import Columns, Ints, Kind
+from shmtrace.files import StrPath
+from shmtrace.formats import npz, reading
+from shmtrace.units import counted
+
+if TYPE_CHECKING:
+    import pandas
+
+    from shmtrace.analysis.tasks import Task
+
+
+def _several(what: str, given: Any, kind: type) -> list[Any] | None:
+    if given is None:
+        return None
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(value, kind) for value in values):
+        raise TypeError(f"{what} must be {'a string' if kind is str else 'an integer'} or several, not {given!r}")
+    return values
+
+
+class Trace:
+    """Events, with the threads, processes and hosts that wrote them. Iterating gives them in order of start."""
+
+    __module__ = "shmtrace"
+
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        self._chosen_from: tuple[Trace, Ints] | None = None
+
+    def __len__(self) -> int:
+        return len(self._columns.events)
+
+    def __iter__(self) -> Iterator[Event]:
+        return rows.events_at(self._columns, selection.in_time_order(self._columns.events))
+
+    def __repr__(self) -> str:
+        processes = counted(len(self._columns.processes), "process", "processes")
+        return f"<Trace of {counted(len(self), 'event')} from {processes}, {self.dropped:,} dropped>"
+
+    @property
+    def dropped(self) -> int:
+        """How many events were written and not kept. A selection has the count of the whole trace."""
+        return self._columns.dropped
+
+    @cached_property
+    def _self_ns(self) -> Ints:
+        if self._chosen_from is None:
+            return self_times(self._columns.events)
+        whole, chosen = self._chosen_from
+        return whole._self_ns[chosen]
+
+    def select(
+        self,
+        name: str | Collection[str] | None = None,
+        *,
+        kind: str | Collection[str] | None = None,
+        category: str | Collection[str] | None = None,
+        pid: int | Collection[int] | None = None,
+        host: str | Collection[str] | None = None,
+        start_ns: int | None = None,
+        end_ns: int | None = None,
+    ) -> "Trace":
+        """The events that meet every condition given. Spans that reach into the time window are kept whole."""
+        kinds = _several("kind", kind, str)
+        for unknown in set(kinds or ()) - set(KIND_NAMES):
+            raise ValueError(f"{unknown!r} is no kind of event; the kinds are {', '.join(KIND_NAMES)}")
+        chosen = selection.matching(
+            self._columns,
+            names=_several("name", name, str),
+            kinds=None if kinds is None else [Kind[each.upper()] for each in kinds],
+            categories=_several("category", category, str),
+            pids=_several("pid", pid, Integral),
+            hosts=_several("host", host, str),
+            start_ns=start_ns,
+            end_ns=end_ns,
+        )
+        part = Trace(selection.take(self._columns, chosen))
+        part._chosen_from = self, chosen
+        return part
+
+    def stats(self) -> dict[str, Stats]:
+        """Time by name, the largest total first. Spans keep the self time that they had before any selection."""
+        return stats(self._columns, self._self_ns)
+
+    def steps(self) -> list[Step]:
+        """A row for each host and `step(n)`, by host and then by start."""
+        return steps(self._columns)
+
+    def step_stats(self) -> dict[str, DeviceStepStats]:
+        """For each host, its finished spans as TensorFlow's HostTracer would give them."""
+        return step_stats(self._columns)
+
+    def tasks(self) -> "list[Task]":
+        """A row for each task of a pool."""
+        from shmtrace.analysis.tasks import tasks
+
+        return tasks(self._columns)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each event, in order of start."""
+        return rows.data_frame(self._columns, self._self_ns)
+
+    def save(self, path: StrPath, *, compress: bool = False) -> None:
+        """Write the trace in shmtrace's own format."""
+        npz.write(self._columns, path, compress=compress)
+
+    def export(
+        self,
+        path: StrPath,
+        *,
+        format: str | None = None,
+        start_ns: int | None = None,
+        end_ns: int | None = None,
+        min_duration_ns: int = 0,
+    ) -> None:
+        """Write the trace for another tool, in `format` or the one that the path's ending stands for."""
+        from shmtrace.formats.export import export
+
+        export(self._columns, path, format=format, start_ns=start_ns, end_ns=end_ns, min_duration_ns=min_duration_ns)
+
+
+def load(path: StrPath) -> Trace:
+    """Open a trace that shmtrace wrote, or one in Chrome's JSON format, plain or gzipped."""
+    return Trace(reading.read(os.fspath(path)))
+
+
+def merge(traces: Iterable[Trace | StrPath], *, offsets: Mapping[str, str | float | Offset] | None = None) -> Trace:
+    """One trace from many, on one timeline. `offsets` has what to add to a host's times: seconds, or as `"-250ms"`."""
+    if isinstance(traces, Trace | str | os.PathLike):
+        raise TypeError("merge takes a list of traces, as in merge([a, b])")
+    sources = [
+        merging.Source(f"trace {number}", partial(getattr, each if isinstance(each, Trace) else load(each), "_columns"))
+        for number, each in enumerate(traces, 1)
+    ]
+    given = {host: each if isinstance(each, Offset) else parse_offset(each) for host, each in (offsets or {}).items()}
+    builder = ColumnsBuilder()
+    merged = merging.merge(sources, builder, given)
+    columns = builder.build()
+    return Trace(replace(columns, threads=merged.threads, processes=merged.processes, recordings=merged.recordings))
