@@ -179,6 +179,13 @@ class Columns:
     def host_of_thread(self) -> Ints:
         return self.host_of_process()[self.process_of_thread()]
 
+    def is_own(self, events: Events) -> Mask:
+        """Which of `events`, some or all of this trace's, the hooks or the collector wrote."""
+        if OWN_CATEGORY not in self.categories:
+            return np.zeros(len(events), np.bool_)
+        mask: Mask = events.category == self.categories.index(OWN_CATEGORY)
+        return mask
+
     def rank_of(self, process: Process) -> int | None:
         return self.recordings[process.recording].rank if process.rank is None else process.rank
 

@@ -11,7 +11,7 @@ import numpy as np
 from shmtrace.analysis.groups import distinct, group_numbers, max_by, min_by, sum_by, sum_by_pair
 from shmtrace.analysis.nesting import Nesting
 from shmtrace.analysis.step_spans import StepSpans, enclosing_steps
-from shmtrace.columns import OWN_CATEGORY, Columns, Flag, Ints, Mask
+from shmtrace.columns import Columns, Flag, Ints, Mask
 
 
 @dataclass
@@ -70,10 +70,8 @@ class _Windows:
 
 def _users_activities(columns: Columns) -> Ints:
     events = columns.events
-    rows = np.flatnonzero(events.flags & int(Flag.ACTIVITY | Flag.UNFINISHED) == int(Flag.ACTIVITY))
-    if OWN_CATEGORY in columns.categories:  # a task's wait in its queue is no work
-        rows = rows[events.category[rows] != columns.categories.index(OWN_CATEGORY)]
-    return rows
+    finished = events.flags & int(Flag.ACTIVITY | Flag.UNFINISHED) == int(Flag.ACTIVITY)
+    return np.flatnonzero(finished & ~columns.is_own(events))  # a task's wait in its queue is no work
 
 
 def _meanwhile(

@@ -1,0 +1,146 @@
+"""Processes whose end is worth telling, and those that outlived the recording in the middle of something."""
+
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shmtrace.analysis.arguments import argument_dicts
+from shmtrace.analysis.rows import KIND_NAMES
+from shmtrace.columns import Columns, Fate, Flag, Ints, Kind, Process, Value
+
+LAST_EVENTS = 5
+_ASKED_TO_STOP = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """An event, as a report tells it."""
+
+    name: str
+    kind: str
+    start_ns: int
+    end_ns: int
+    args: dict[str, Value]
+    tid: int
+    thread_name: str
+    end_lost: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """A process that died, or one that survived."""
+
+    pid: int
+    process_name: str
+    rank: int | None
+    fate: Fate
+    status: int | None
+    how: str  # as in "was killed by SIGKILL"
+    end_ns: int | None
+    open_count: int
+    open_spans: list[Sighting]  # by thread, the outermost first
+    last_events: list[Sighting]  # the latest last
+
+
+def how_it_ended(process: Process) -> str:
+    if process.fate == "killed":
+        names = {int(each): each.name for each in signal.Signals}
+        return f"was killed by {names.get(process.status or 0, f'signal {process.status}')}"
+    if process.fate == "exited":
+        return f"exited with status {process.status}"
+    return {
+        "running": "was still running at the end",
+        "left": "called exec or moved to another channel",
+        "gone": "ended with an unknown status",
+    }[process.fate]
+
+
+def _gravity(process: Process, has_open_spans: bool) -> int:
+    """0 for an end that is no news. When one worker crashes its pool terminates the others, so crashes rank first."""
+    if process.fate == "killed" and process.status not in _ASKED_TO_STOP:
+        return 4
+    if process.fate == "exited" and process.status:
+        return 3
+    if process.fate == "running" or not has_open_spans:
+        return 0
+    return 1 if process.fate == "killed" else 2
+
+
+class Endings:
+    """`deaths` and `survivors` are numbers of processes, the most telling first."""
+
+    def __init__(self, columns: Columns) -> None:
+        self._columns, events = columns, columns.events
+        self._process_of_thread = columns.process_of_thread()
+        rows = np.flatnonzero(events.flagged(Flag.UNFINISHED))
+        unfinished = events.take(rows)
+        # The hooks' activities are tasks in queues, which the account of pools tells of.
+        self._open = rows[~(unfinished.flagged(Flag.ACTIVITY) & columns.is_own(unfinished))]
+        surely_open = self._open[events.flags[self._open] & int(Flag.END_UNKNOWN) == 0]
+        busy = set(self._process_of_thread[events.thread[surely_open]].tolist())
+        self.processes = processes = columns.processes
+        gravity = [_gravity(process, number in busy) for number, process in enumerate(processes)]
+        self.deaths = sorted(np.flatnonzero(gravity).tolist(), key=lambda n: (-gravity[n], processes[n].end_ns or 0))
+        self.survivors = [number for number in sorted(busy) if processes[number].fate == "running"]
+
+    def _by_process(self, rows: Ints, wanted: Sequence[int]) -> list[Ints]:
+        process = self._process_of_thread[self._columns.events.thread[rows]]
+        order = np.argsort(process, kind="stable")
+        first, stop = (np.searchsorted(process[order], wanted, side) for side in ("left", "right"))
+        return [rows[order[a:b]] for a, b in zip(first.tolist(), stop.tolist(), strict=True)]
+
+    def _last_events(self, wanted: Sequence[int]) -> list[Ints]:
+        events = self._columns.events
+        dead = [number for number in wanted if self.processes[number].fate != "running"]
+        if not dead:
+            return [np.empty(0, np.int64)] * len(wanted)
+        told = np.isin(self._process_of_thread, dead)[events.thread] & ~events.flagged(Flag.UNFINISHED)
+        told &= events.kind < int(Kind.FLOW_OUT)
+        told &= ~(events.of_kind(Kind.COUNTER) & self._columns.is_own(events))
+        found = []
+        for rows in self._by_process(np.flatnonzero(told), wanted):
+            if len(rows) > LAST_EVENTS:
+                rows = rows[np.argpartition(events.end_ns[rows], -LAST_EVENTS)[-LAST_EVENTS:]]
+            found.append(rows[np.lexsort((-events.start_ns[rows], events.end_ns[rows]))])
+        return found
+
+    def _sightings(self, groups: Sequence[Ints]) -> list[list[Sighting]]:
+        columns, rows = self._columns, np.concatenate(groups)
+        events = columns.events.take(rows)
+        fields = (events.name, events.kind, events.start_ns, events.end_ns, events.flagged(Flag.END_UNKNOWN))
+        sightings = (
+            Sighting(columns.names[name], KIND_NAMES[kind], start, end, args, thread.tid, thread.name, lost)
+            for args, thread, name, kind, start, end, lost in zip(
+                argument_dicts(columns, rows),
+                map(columns.threads.__getitem__, events.thread.tolist()),
+                *(column.tolist() for column in fields),
+                strict=True,
+            )
+        )
+        return [[next(sightings) for _ in range(len(group))] for group in groups]
+
+    def tell(self, wanted: Sequence[int], most_spans: int | None = None) -> list[Ending]:
+        """Past `most_spans`, a process's open spans that began last are kept."""
+        if not wanted:
+            return []
+        events = self._columns.events
+        all_open = self._by_process(self._open, wanted)
+        shown = []
+        for rows in all_open:
+            rows = rows[np.lexsort((events.activity_id[rows], events.start_ns[rows]))][-(most_spans or 0) :]
+            shown.append(rows[np.argsort(events.thread[rows], kind="stable")])
+        return [
+            Ending(
+                *(process.pid, process.name, self._columns.rank_of(process), process.fate, process.status),
+                *(how_it_ended(process), process.end_ns, len(rows), spans, last),
+            )
+            for process, rows, spans, last in zip(
+                (self.processes[number] for number in wanted),
+                all_open,
+                self._sightings(shown),
+                self._sightings(self._last_events(wanted)),
+                strict=True,
+            )
+        ]

@@ -1,0 +1,93 @@
+"""Phrases that every form of the report shares."""
+
+from collections.abc import Mapping
+from itertools import islice
+
+from shmtrace.analysis.clocks import REFERENCE
+from shmtrace.analysis.deaths import Sighting
+from shmtrace.analysis.steps import Straggler, Who
+from shmtrace.report.summary import Clock, HostSummary
+from shmtrace.units import counted, format_duration
+
+_LONGEST_VALUE = 200
+_METHODS = {"given": "the offset given", "measured": "the offset measured", "steps": "steps", "flows": "flows"}
+
+
+def process(name: str, pid: int, rank: int | None = None) -> str:
+    label = f"pid {pid}" if rank is None else f"rank {rank}, pid {pid}"
+    return f"{name} ({label})" if name else label
+
+
+def member(who: Who) -> str:
+    return f"{process(who.process_name, who.pid) if who.rank is None else f'rank {who.rank}'} on {who.host}"
+
+
+def straggler(found: Straggler) -> str:
+    where = "outside any span" if found.span is None else f"in {found.span}"
+    return (
+        f"{member(found.who)} is the straggler in {found.steps:,} of {counted(found.of_steps, 'step')}: "
+        f"typically {format_duration(found.late_ns)} late, {where}."
+    )
+
+
+def event(sighting: Sighting) -> str:
+    values = {key: repr(value) for key, value in sighting.args.items()}
+    arguments = ", ".join(
+        f"{key}={value if len(value) <= _LONGEST_VALUE else value[:_LONGEST_VALUE] + '...'}"
+        for key, value in values.items()
+    )
+    return f"{sighting.name} ({arguments})" if arguments else sighting.name
+
+
+def where_time_went(by_name: Mapping[str, int], self_ns: int, wall_ns: int, most: int = 3) -> str:
+    parts = [(name, ns) for name, ns in islice(by_name.items(), most)]
+    # Where other threads' spans fill the step, its own time was spent waiting for them.
+    if self_ns >= wall_ns / 10 and sum(by_name.values()) < 0.9 * wall_ns:
+        parts = sorted([*parts, ("outside spans", self_ns)], key=lambda part: -part[1])
+    return ", ".join(f"{name} {format_duration(ns)}" for name, ns in parts)
+
+
+def clock(host: str, found: Clock) -> str:
+    if found.method is None:
+        return f"The clock of {host} is as it was recorded: nothing aligns it with the others."
+    if found.method == REFERENCE:
+        return f"The clock of {host} is the reference."
+    method = " and ".join(_METHODS.get(each, each) for each in found.method.split(" and "))
+    error = "" if found.error_ns is None else f", to within {format_duration(found.error_ns)}"
+    if not found.offset_ns:
+        return f"The clock of {host} was not moved, going by {method}{error}."
+    offset = f"{'+' if found.offset_ns > 0 else '-'}{format_duration(abs(found.offset_ns))}"
+    return f"The clock of {host} was moved by {offset}, going by {method}{error}."
+
+
+def losses(host: HostSummary, most: int | None = None) -> list[str]:
+    """A sentence for each kind of loss. `most` limits the threads and processes that are named."""
+    lost, lines = host.losses, []
+    if lost.threads:
+        dropped = counted(sum(thread.dropped for thread in lost.threads), "event")
+        lines.append(f"{dropped} dropped because the buffer was full. Use a larger --buffer, or --lossless.")
+        for each in lost.threads[:most]:
+            place = f"thread {each.thread_name} (tid {each.tid}) of {process(each.process_name, each.pid)}"
+            lines.append(f"{each.dropped:,} dropped by {place}.")
+        if most is not None and (rest := lost.threads[most:]):
+            lines.append(f"{sum(each.dropped for each in rest):,} dropped by {counted(len(rest), 'other thread')}.")
+    if lost.without_slot:
+        dropped = counted(lost.without_slot, "event")
+        lines.append(f"{dropped} dropped by threads that found no slot in the buffer. Use a larger --buffer.")
+    if lost.lost_ends:
+        spans = counted(lost.lost_ends, "span")
+        lines.append(f"{spans} counted as unfinished may well have ended: ends were among the dropped events.")
+    if lost.unmatched_ends:
+        lines.append(f"{counted(lost.unmatched_ends, 'end')} left out for lack of a start.")
+    by_cause: dict[str, list[str]] = {}
+    for stranger in lost.unattached:
+        by_cause.setdefault(stranger.cause, []).append(process(stranger.name, stranger.pid))
+    for cause, names in by_cause.items():
+        more = f" and {len(names) - most:,} more" if most is not None and len(names) > most else ""
+        lines.append(f"{', '.join(names[:most])}{more} could not attach, and recorded nothing: {cause.rstrip('.')}.")
+    if lost.ignored:
+        types = ", ".join(f"{kind} {count:,}" for kind, count in lost.ignored.items())
+        lines.append(f"{counted(sum(lost.ignored.values()), 'event')} not imported: {types}.")
+    if lost.last_ns is not None:
+        lines.append(f"Only the last {format_duration(lost.last_ns)} were kept, as --last asked.")
+    return lines
