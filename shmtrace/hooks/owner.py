@@ -1,0 +1,47 @@
+"""What the process that owns a pool records, whatever the kind of pool."""
+
+from __future__ import annotations
+
+import os
+from threading import RLock
+
+from shmtrace._native.writer import flow_from, instant, span
+from shmtrace.hook_events import CATEGORY, FLOW, POOL, SUBMIT, TO_WORKER
+from shmtrace.hooks.patching import note, repeat_notes
+
+
+def random_number() -> int:
+    """Small enough that, with any index added, JavaScript holds it exactly. It leaves `random`'s state alone."""
+    return int.from_bytes(os.urandom(7)) >> 4
+
+
+def note_made_too_early(pool: object) -> None:
+    """To be called once for each such pool."""
+    name = type(pool).__name__
+    note(f"A {name} was made before shmtrace.instrument() was called, so its tasks are not traced.")
+
+
+class Owner:
+    """It refers to nothing of its pool's, and so never keeps that alive."""
+
+    def __init__(self, kind: str, workers: int) -> None:
+        self.pool = random_number()
+        self._kind = kind
+        self._next = self.pool
+        self._lock = RLock()  # a signal handler may submit a task
+        self.announce(workers)
+        repeat_notes()
+
+    def announce(self, workers: int) -> None:
+        instant(POOL, category=CATEGORY, pool=self.pool, kind=self._kind, workers=workers)
+
+    def take(self, count: int) -> int:
+        """The first of the numbers of `count` new tasks."""
+        with self._lock:
+            task = self._next
+            self._next = task + count
+        return task
+
+    def submit(self, task: int, function: str, **more: int) -> None:
+        with span(SUBMIT + function, category=CATEGORY, index=task - self.pool, pool=self.pool, **more):
+            flow_from(task | TO_WORKER, FLOW, category=CATEGORY)

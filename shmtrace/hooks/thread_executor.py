@@ -1,0 +1,97 @@
+"""`ThreadPoolExecutor`."""
+
+from __future__ import annotations
+
+from functools import wraps
+
+from shmtrace._native.writer import active
+from shmtrace.hook_events import CATEGORY
+from shmtrace.hooks.futures import call_of, watch_submit
+from shmtrace.hooks.imports import hide
+from shmtrace.hooks.owner import Owner
+from shmtrace.hooks.patching import Proxy, after, guarded
+from shmtrace.hooks.worker import Worker
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import ModuleType
+    from typing import Any
+
+    from shmtrace.hooks.processes import Args
+
+
+class _Watched:
+    """A future as its work item sees it. The task's span ends before anyone who waits for the future is woken."""
+
+    __slots__ = ("_call", "_future", "_worker")
+
+    def __init__(self, item: Any, worker: Worker) -> None:
+        self._future, self._call, self._worker = item.future, call_of(item), worker
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._future, name)
+
+    def set_running_or_notify_cancel(self) -> bool:
+        runs: bool = self._future.set_running_or_notify_cancel()
+        if runs:
+            guarded("ThreadPoolExecutor", self._worker.begin, self._future._shmtrace, *self._call)
+        return runs
+
+    def set_result(self, result: Any) -> None:
+        if self._worker.running is not None:
+            self._worker.finish(None, sent_back=False)
+        self._future.set_result(result)
+
+    def set_exception(self, error: BaseException) -> None:
+        if self._worker.running is not None:
+            self._worker.finish(type(error).__name__, sent_back=False)
+        self._future.set_exception(error)
+
+
+def _watch_item(item: Any, worker: Worker) -> None:
+    if hasattr(item.future, "_shmtrace"):
+        item.future = _Watched(item, worker)
+
+
+def _equip(args: Args) -> Args:
+    executor = args[0]()
+    owner = getattr(executor, "_shmtrace", None)
+    if owner is None:
+        return args
+    queue, worker = executor._work_queue, Worker(owner.pool, is_thread=True)
+
+    def getting(way: Callable[..., Any]) -> Callable[..., Any]:
+        def get(*args: Any, **kwargs: Any) -> Any:
+            if worker.starting is not None:
+                worker.ready()
+            item = way(*args, **kwargs)
+            if item is not None and active(1, CATEGORY):
+                guarded("ThreadPoolExecutor", _watch_item, item, worker)
+            else:
+                worker.task = None
+            return item
+
+        return get
+
+    proxy = Proxy(queue, get=getting(queue.get), get_nowait=getting(queue.get_nowait))
+    return tuple(proxy if each is queue else each for each in args)
+
+
+def patch(module: ModuleType) -> None:
+    work = module._worker
+
+    @wraps(work)
+    def traced_work(*args: Any) -> None:
+        try:
+            work(*(guarded("ThreadPoolExecutor", _equip, args) or args))
+        except BaseException as error:
+            hide(error)
+            raise
+
+    def made(executor: Any) -> None:
+        executor._shmtrace = Owner(type(executor).__name__, executor._max_workers)
+
+    module.__dict__["_worker"] = traced_work
+    after(module.ThreadPoolExecutor, "__init__", made)
+    watch_submit(module.ThreadPoolExecutor, module._WorkItem, lambda _, owner: owner.take(1))
