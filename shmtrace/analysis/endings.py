@@ -1,0 +1,58 @@
+"""How each process ended, from what the collector saw and what its parent did and learned."""
+
+import signal
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from shmtrace.analysis.hook_rows import HookRows, Rows
+from shmtrace.columns import Columns
+from shmtrace.hook_events import PROCESS_EXIT, PROCESS_TERMINATE
+
+
+@dataclass
+class Ending:
+    how: Literal["running", "terminated", "ended"]  # terminated: it ended after its parent told it to
+    exitcode: int | None  # as multiprocessing gives it: a signal is negative
+
+    @property
+    def signal(self) -> str | None:
+        if self.exitcode is None or self.exitcode >= 0:
+            return None
+        names = {each.value: each.name for each in signal.Signals}
+        return names.get(-self.exitcode, f"signal {-self.exitcode}")
+
+    @property
+    def unfinished_status(self) -> str:
+        """The status of a task that was still running in the process."""
+        return "died" if self.how == "ended" else self.how
+
+
+def _subjects(columns: Columns, events: Rows) -> list[int | None]:
+    """The process that each event's `pid` meant at that time."""
+    by_pid = defaultdict(list)
+    for index, process in enumerate(columns.processes):
+        by_pid[process.recording, process.pid].append((process.start_ns or 0, index))
+    found: list[int | None] = []
+    for parent, pid, at in zip(events.process.tolist(), events.values("pid").tolist(), events.start, strict=True):
+        holders = by_pid.get((columns.processes[parent].recording, pid), [])
+        found.append(max([each for each in holders if each[0] <= at] or holders)[1] if holders else None)
+    return found
+
+
+def endings(columns: Columns, hooks: HookRows | None = None) -> list[Ending]:
+    """One for each of `columns.processes`."""
+    hooks = hooks or HookRows(columns)
+    result = []
+    for process in columns.processes:
+        code = process.status and -process.status if process.fate == "killed" else process.status
+        result.append(Ending("running" if process.fate == "running" else "ended", code))
+    exits = hooks.named(PROCESS_EXIT)
+    for subject, code in zip(_subjects(columns, exits), exits.values("exitcode").tolist(), strict=True):
+        if subject is not None:
+            seen = result[subject].exitcode
+            result[subject] = Ending("ended", code if seen is None else seen)
+    for subject in _subjects(columns, hooks.named(PROCESS_TERMINATE)):
+        if subject is not None and result[subject].how == "ended":
+            result[subject].how = "terminated"
+    return result
