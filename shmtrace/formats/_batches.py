@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shmtrace.analysis.arguments import python_values, take_arguments
-from shmtrace.columns import Arguments, Columns, Ints, Value
+from shmtrace.analysis.arguments import python_values, raw_argument, take_arguments
+from shmtrace.columns import COUNTER_KEY, ArgType, Arguments, Columns, Ints, Value
 
 Progress = Callable[[int, int], None]  # events done, and events in all
 
@@ -50,6 +51,10 @@ class Batches:
     def arguments(self, events: Ints) -> Arguments:
         """Their `event` is an index into the batch."""
         return take_arguments(self._columns.arguments, events)
+
+    def counter_values(self, events: Ints) -> NDArray[np.float64]:
+        bits, is_float = raw_argument(self._columns, COUNTER_KEY, events, ArgType.FLOAT)
+        return np.where(is_float, bits.view(np.float64), raw_argument(self._columns, COUNTER_KEY, events)[0])
 
     @cached_property
     def _json_keys(self) -> list[str]:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shmtrace.analysis.builder import ColumnsBuilder
-from shmtrace.columns import COUNTER_KEY, DEFAULT_CATEGORY, STEP_KEY, Columns, Flag, Kind, Value
+from shmtrace.analysis.nesting import nest
+from shmtrace.columns import COUNTER_KEY, DEFAULT_CATEGORY, STEP_KEY, Columns, Events, Flag, Kind, Value
 from shmtrace.formats import _chrome_fields as fields
 from shmtrace.formats._chrome_fields import Unusable
 
@@ -53,6 +54,16 @@ def _label(value: Any) -> int | str:
         return value
     number = 0 if value is None else fields.whole(value)
     return fields.text(value) if number is None else number
+
+
+def _end_open_spans(events: Events, last_ns: int) -> None:
+    """One that began within a finished span ended with it, as in Perfetto. The others last to the end of the trace."""
+    rows = np.flatnonzero(events.flagged(Flag.UNFINISHED))
+    parent = nest(events).parent_rows(events)[rows]
+    start = events.start_ns[rows]
+    within = (parent >= 0) & (events.start_ns[parent] < start) & (start < events.end_ns[parent])
+    events.end_ns[rows] = np.where(within, events.end_ns[parent], last_ns)
+    events.flags[rows[within]] ^= int(Flag.UNFINISHED)
 
 
 class EventReader:
@@ -144,7 +155,8 @@ class EventReader:
         return fields.text(event.get("cat")), fields.text(event.get("scope")), id_
 
     def _async(self, event: _Json) -> None:
-        self._pairs[self._identity(event)].append(self._parsed(event))
+        parsed = self._parsed(event)
+        self._pairs[self._identity(event)].append(parsed)
 
     def _instant(self, event: _Json) -> None:
         self._put(self._parsed(event), Kind.INSTANT)
@@ -234,12 +246,16 @@ class EventReader:
         for events in self._pairs.values():
             self._pair(events)
         for span, flags in self._unfinished:
-            self._put(span, Kind.SPAN, self._last_ns, flags | Flag.UNFINISHED)
+            self._put(span, Kind.SPAN, span.ns, flags | Flag.UNFINISHED)
         self._follow_flows()
         for pid, at in self._processes.items():
             self.builder.processes[at].name = self._process_names.get(pid, self.builder.processes[at].name)
         for key, at in self._threads.items():
             self.builder.threads[at].name = self._thread_names.get(key, self.builder.threads[at].name)
         self._recording.ignored = dict(+self._ignored)
-        self._recording.start_ns = self._recording.end_ns = 0  # so that building sets them
-        return self.builder.build()
+        columns = self.builder.build()
+        if self._unfinished:
+            _end_open_spans(columns.events, self._last_ns)
+        if len(columns.events):
+            self._recording.start_ns, self._recording.end_ns = int(columns.events.start_ns.min()), self._last_ns
+        return columns

@@ -1,4 +1,4 @@
-"""A trace laid out as timeline viewers want it: nested rows, numbers that do not collide, and labels that tell of losses."""
+"""A trace laid out as timeline viewers want it: nested rows, distinct numbers, and labels that tell of losses."""
 
 import dataclasses
 import signal
@@ -102,6 +102,10 @@ class ShownProcess:
     name: str
     remarks: list[str]
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({', '.join(self.remarks)})" if self.remarks else self.name
+
 
 @dataclasses.dataclass
 class Row:
@@ -158,7 +162,7 @@ class Timeline:
         return np.arange(len(self.lanes.event))
 
     def arrow_ends(self, places: Places) -> tuple[Places, Ints, Mask]:
-        """The arrow ends in a batch: the index of each within the batch, its arrow's number, and whether it is a head."""
+        """The arrow ends in a batch: the index of each within it, its arrow's number, and whether it is a head."""
         first, stop = np.searchsorted(self._arrow_ends, [places[0], places[-1] + 1])
         end = self._arrow_order[first:stop]
         return self._arrow_ends[first:stop] - places[0], end % max(1, self._arrows) + 1, end < self._arrows

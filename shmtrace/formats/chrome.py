@@ -6,6 +6,7 @@ of recordings, processes and threads in a first metadata event, and an event's k
 
 import gzip
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -40,9 +41,7 @@ def _metadata(timeline: Timeline) -> Iterator[dict[str, Any]]:
     }
     yield {"name": OWN, "pid": next(iter(timeline.processes), 1), "args": tables}
     for pid, process in timeline.processes.items():
-        yield {"name": "process_name", "pid": pid, "args": {"name": process.name}}
-        if process.remarks:
-            yield {"name": "process_labels", "pid": pid, "args": {"labels": ", ".join(process.remarks)}}
+        yield {"name": "process_name", "pid": pid, "args": {"name": process.label}}
     for row in timeline.rows:
         yield {"name": "thread_name", "pid": row.pid, "tid": row.tid, "args": {"name": row.name}}
 
@@ -113,9 +112,16 @@ def _chunks(timeline: Timeline) -> Iterator[str]:
     yield "\n]}\n"
 
 
+def _without_final_backslashes(chunk: str) -> str:
+    """Perfetto 52 refuses a whole file if a string in it ends in the usual escape of a backslash."""
+    if "\\" not in chunk:
+        return chunk
+    return re.sub(r'(\\\\")|\\.', lambda escape: r'\u005c"' if escape[1] else escape[0], chunk)
+
+
 def write(columns: Columns, file: BinaryIO | gzip.GzipFile, progress: Progress | None) -> None:
     for chunk in _chunks(Timeline(columns, progress)):
-        file.write(chunk.encode(errors="backslashreplace"))
+        file.write(_without_final_backslashes(chunk).encode(errors="backslashreplace"))
 
 
 def write_gzipped(columns: Columns, file: BinaryIO, progress: Progress | None) -> None:

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from shmtrace.analysis.arguments import raw_argument
-from shmtrace.columns import COUNTER_KEY, STEP_KEY, ArgType, Columns, Flag, Ints, Kind
+from shmtrace.columns import STEP_KEY, Columns, Flag, Ints, Kind
 from shmtrace.errors import Error
 from shmtrace.formats._batches import Batches, Progress
 from shmtrace.formats._npz_layout import encode_table
@@ -45,8 +45,6 @@ class _Rows:
         table, batches = self._columns.events, self._batches
         start, end, kind, flags = (column[events] for column in (table.start_ns, table.end_ns, table.kind, table.flags))
         steps, numbered = raw_argument(self._columns, STEP_KEY, events)
-        bits, is_float = raw_argument(self._columns, COUNTER_KEY, events, ArgType.FLOAT)
-        values = np.where(is_float, bits.view(np.float64), raw_argument(self._columns, COUNTER_KEY, events)[0])
         return pa.table(
             {
                 "name": self._names.take(table.name[events]),
@@ -61,7 +59,7 @@ class _Rows:
                 **{name: column.take(table.thread[events]) for name, column in self._of_thread.items()},
                 "lane": table.lane[events].astype(np.uint64),
                 "step": pa.array(steps, mask=(flags & Flag.STEP.value == 0) | ~numbered),
-                "value": pa.array(values, mask=kind != Kind.COUNTER),
+                "value": pa.array(batches.counter_values(events), mask=kind != Kind.COUNTER),
                 "args": _strings(f"{{{members}}}" if members else None for members in batches.json_members(events)),
             }
         )

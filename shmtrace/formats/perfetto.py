@@ -4,9 +4,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from shmtrace.analysis.arguments import raw_argument
 from shmtrace.analysis.lanes import Places
-from shmtrace.columns import COUNTER_KEY, ArgType, Arguments, Columns, Kind
+from shmtrace.columns import ArgType, Arguments, Columns, Kind
 from shmtrace.formats._batches import Progress
 from shmtrace.formats._timeline import Timeline
 from shmtrace.formats._wire import Encoded, fixed64, integer, message, text
@@ -36,13 +35,8 @@ def _interned(columns: Columns) -> bytes:
 
 
 def _process_tracks(timeline: Timeline) -> bytes:
-    pids, shown = np.array(list(timeline.processes), np.intp), timeline.processes.values()
-    labels = text(8, (", ".join(each.remarks) for each in shown)).where(
-        np.array([bool(each.remarks) for each in shown])
-    )
-    return _tracks(
-        _PROCESS_TRACKS + pids, message(3, integer(1, pids) + text(6, (each.name for each in shown)) + labels)
-    )
+    pids, labels = np.array(list(timeline.processes), np.intp), (each.label for each in timeline.processes.values())
+    return _tracks(_PROCESS_TRACKS + pids, message(3, integer(1, pids) + text(6, labels)))
 
 
 def _row_tracks(timeline: Timeline) -> bytes:
@@ -102,9 +96,7 @@ def _write_counters(timeline: Timeline, file: BinaryIO, shift_ns: int) -> None:
     body = integer(5, _PROCESS_TRACKS + (distinct >> 32)) + names + text(8, [""])  # an empty CounterDescriptor
     file.write(_tracks(_COUNTER_TRACKS + np.arange(len(distinct)), body))
     for batch in timeline.batches.over(np.arange(len(counters))):
-        bits, is_float = raw_argument(columns, COUNTER_KEY, counters[batch], ArgType.FLOAT)
-        whole, _ = raw_argument(columns, COUNTER_KEY, counters[batch])
-        value = fixed64(44, bits).where(is_float) + integer(30, whole).where(~is_float)
+        value = fixed64(44, timeline.batches.counter_values(counters[batch]).view(np.int64))
         event = integer(9, _COUNTER) + integer(11, _COUNTER_TRACKS + track[batch]) + value
         file.write(bytes(_packets(integer(8, table.start_ns[counters[batch]] + shift_ns) + message(11, event))))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from shmtrace.analysis.arguments import python_values, raw_argument
 from shmtrace.analysis.lanes import Places
-from shmtrace.columns import STEP_KEY, ArgType, Arguments, Columns, Flag, Kind
+from shmtrace.columns import COUNTER_KEY, STEP_KEY, ArgType, Arguments, Columns, Flag, Kind
 from shmtrace.errors import Error
 from shmtrace.formats._batches import Progress
 from shmtrace.formats._timeline import Timeline
@@ -16,10 +16,10 @@ from shmtrace.formats._wire import Encoded, check_size, fixed64, integer, messag
 MAX_LENGTH_NS = (2**63 - 1) // 1000  # times are picoseconds in an int64
 
 # The stats that we write have the first ids, and users' keys those after them.
-_OWN_STATS = ("_r", "step_num", "_pt", "_p", "_ct", "_c", "profile_start_time")
-_ROOT, _STEP, _PRODUCER_TYPE, _PRODUCER, _CONSUMER_TYPE, _CONSUMER, _START_TIME = range(1, len(_OWN_STATS) + 1)
+_OWN_STATS = ("_r", "step_num", "_pt", "_p", "_ct", "_c", "profile_start_time", COUNTER_KEY)
+_ROOT, _STEP, _PRODUCER_TYPE, _PRODUCER, _CONSUMER_TYPE, _CONSUMER, _START_TIME, _VALUE = range(1, len(_OWN_STATS) + 1)
 # XProf acts on stats of these names, so a user's get an underscore behind them.
-_RESERVED = {*_OWN_STATS, "_a", "group_id", "step_name", "flow"}
+_RESERVED = {*_OWN_STATS, "_a", "group_id", "step_name", "flow"} - {COUNTER_KEY}
 
 
 def _stat_names(keys: Sequence[str]) -> Iterator[str]:
@@ -52,7 +52,10 @@ def _events(timeline: Timeline, events: Places) -> Encoded:
     start, kind = table.start_ns[events], table.kind[events]
     body = integer(1, table.name[events].astype(np.intp) + 1)
     body += integer(2, (start - timeline.origin_ns) * 1000) + integer(3, (table.end_ns[events] - start) * 1000)
-    if arguments := timeline.batches.arguments(events):
+    if kind[0] == Kind.COUNTER:  # XProf plots only doubles
+        values = timeline.batches.counter_values(events).view(np.int64)
+        body += message(4, integer(1, _VALUE) + fixed64(2, values))
+    elif arguments := timeline.batches.arguments(events):
         body += _user_stats(timeline.columns, arguments, len(events))
     if (is_step := table.flags[events] & Flag.STEP.value != 0).any():
         numbers, numbered = raw_argument(timeline.columns, STEP_KEY, events)

@@ -1,0 +1,40 @@
+"""shmtrace export"""
+
+import os
+
+import click
+
+from shmtrace.cli import say
+from shmtrace.cli._exporting import load_part, part_options, write
+from shmtrace.errors import Error
+from shmtrace.files import check_writable
+from shmtrace.formats.export import FORMATS, format_of
+from shmtrace.units import format_size
+
+
+@click.command()
+@click.argument("file")
+@click.option("--out", "-o", required=True, metavar="FILE", help="The file to write.")
+@click.option("--format", type=click.Choice(list(FORMATS)), help="By default, the one that --out's ending stands for.")
+@part_options
+def command(
+    file: str, out: str, format: str | None, start: int | None, end: int | None, min_duration: int | None
+) -> None:
+    """Write a trace in another tool's format.
+
+    \b
+    .json, .json.gz   Chrome trace JSON
+    .pftrace          Perfetto
+    .xplane.pb        XSpace, for XProf and TensorBoard's profiler
+    .stepstats.pb     TensorFlow's StepStats, in a RunMetadata
+    .parquet          one table, for DuckDB, pandas or Dask
+    """
+    try:
+        format = format_of(out, format)
+    except Error as error:
+        raise click.UsageError(f"{error} with --format") from None
+    if os.path.exists(out) and os.path.exists(file) and os.path.samefile(file, out):
+        raise click.UsageError(f"--out would overwrite {file} itself; choose another name")
+    check_writable(out)
+    write(load_part(file, start, end, min_duration), out, format)
+    say(f"wrote {out} ({format_size(os.path.getsize(out))})")
