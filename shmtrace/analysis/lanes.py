@@ -16,6 +16,7 @@ Places = Ints
 
 MAX_DEPTH = 250  # Perfetto drops slices that lie very deep, so deeper spans go on in a further row
 _CHUNK = 1 << 15
+_NEVER_NESTED = int(Flag.ACTIVITY | Flag.END_UNKNOWN)
 _ALONE = -1  # in place of a lane: a span that has neither parent nor children
 
 
@@ -71,16 +72,41 @@ class _SpareRows:
         return row
 
 
-def _pack_thread(events: Events, lanes: Lanes, first: int, stop: int) -> int:
-    """Fills in the places `first` to `stop`, with rows counted from 0. Returns how many rows that took."""
-    order = lanes.event[first:stop]
+def _parents_if_nested(start: Ints, end: Ints) -> Ints | None:
+    """The index of each one's parent, or -1; None if they need more than one row. They must be in drawing order."""
+    count, lasts = len(start), end > start
+    depth = np.cumsum(lasts) - lasts - np.searchsorted(np.sort(end[lasts], kind="stable"), start, side="right")
+    if depth.max(initial=0) >= MAX_DEPTH:
+        return None
+    # A parent is the latest span of one depth less.
+    by_depth = np.argsort(depth.astype(np.uint8), kind="stable")
+    keys, holders = depth[by_depth] * count + by_depth, lasts[by_depth]
+    parent = np.empty(count, np.int64)
+    parent[by_depth] = np.append(-1, by_depth[holders])[np.searchsorted(keys[holders], keys - count)]
+    return parent if ((parent < 0) | (end[parent] >= end)).all() else None
+
+
+def _pack_thread(events: Events, lanes: Lanes, places: Places) -> int:
+    """Fills in one thread's places, with rows counted from 0. Returns how many rows that took."""
+    order = lanes.event[places]
+    is_own = (events.lane[order] == 0) & (events.flags[order] & _NEVER_NESTED == 0)
+    own, order = places[is_own], order[is_own]
+    parent = _parents_if_nested(events.start_ns[order], events.end_ns[order])
+    if parent is not None:
+        lanes.row[own], lanes.parent[own] = 0, np.append(own, -1)[parent]
+        places = places[~is_own]
+    return _pack_one_by_one(events, lanes, places)
+
+
+def _pack_one_by_one(events: Events, lanes: Lanes, all_places: Places) -> int:
+    order = lanes.event[all_places]
     lane_of = events.lane[order].astype(np.int64)
     lent = np.flatnonzero(lane_of)
     distinct, lane_index = np.unique(lane_of[lent], return_inverse=True)
     lane_of[lent] = lane_index + 1
     last_end = np.full(len(distinct) + 1, np.iinfo(np.int64).min)
     np.maximum.at(last_end, lane_of[lent], events.end_ns[order[lent]])
-    lane_of[events.flags[order] & int(Flag.ACTIVITY | Flag.END_UNKNOWN) != 0] = _ALONE
+    lane_of[events.flags[order] & _NEVER_NESTED != 0] = _ALONE
 
     spare = _SpareRows()
     # For each lane: its own row, and the end, row and place of its open spans, the latest begun last.
@@ -89,7 +115,7 @@ def _pack_thread(events: Events, lanes: Lanes, first: int, stop: int) -> int:
     home, stack = seen[0]
     for at in range(0, len(order), _CHUNK):
         part = order[at : at + _CHUNK]
-        places = range(first + at, first + at + len(part))
+        places = all_places[at : at + _CHUNK].tolist()
         starts, ends = events.start_ns[part].tolist(), events.end_ns[part].tolist()
         rows, parents = [], []
         for place, start, end, lane in zip(places, starts, ends, lane_of[at : at + _CHUNK].tolist(), strict=True):
@@ -113,8 +139,8 @@ def _pack_thread(events: Events, lanes: Lanes, first: int, stop: int) -> int:
             stack.append((end, row, place))
             rows.append(row)
             parents.append(parent)
-        lanes.row[places.start : places.stop] = rows
-        lanes.parent[places.start : places.stop] = parents
+        lanes.row[places] = rows
+        lanes.parent[places] = parents
     return spare.count + 1
 
 
@@ -124,7 +150,7 @@ def pack(events: Events) -> Lanes:
     first = 0
     for thread, size in enumerate(np.bincount(events.thread[order].astype(np.int64)).tolist()):
         if size:
-            count = _pack_thread(events, lanes, first, first + size)
+            count = _pack_thread(events, lanes, np.arange(first, first + size))
             lanes.row[first : first + size] += len(lanes.rows)
             lanes.rows += [(thread, number) for number in range(count)]
             first += size

@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +13,15 @@ from shmtrace.analysis.arguments import python_values, raw_argument, take_argume
 from shmtrace.columns import COUNTER_KEY, ArgType, Arguments, Columns, Ints, Value
 
 Progress = Callable[[int, int], None]  # events done, and events in all
+Texts = NDArray[np.object_]
 
 BATCH = 1 << 13  # small enough for a batch's arrays to stay in the processor's cache
 
 quoted: Callable[[str], str] = json.encoder.encode_basestring
+
+
+def texts(strings: Iterable[str]) -> Texts:
+    return np.fromiter(strings, object)
 
 
 def _as_json(value: Value) -> str:
@@ -57,14 +62,13 @@ class Batches:
         return np.where(is_float, bits.view(np.float64), raw_argument(self._columns, COUNTER_KEY, events)[0])
 
     @cached_property
-    def _json_keys(self) -> list[str]:
-        return [f"{quoted(key)}:" for key in self._columns.keys]
+    def _json_keys(self) -> Texts:
+        return texts(f"{quoted(key)}:" for key in self._columns.keys)
 
-    def json_members(self, events: Ints) -> list[str]:
-        """Each event's arguments as the inside of a JSON object."""
-        arguments = self.arguments(events)
-        if not len(arguments):
-            return [""] * len(events)
-        keys, pairs = self._json_keys, zip(arguments.key.tolist(), python_values(self._columns, arguments), strict=True)
-        members = [f"{keys[key]}{value if type(value) is int else _as_json(value)}" for key, value in pairs]
-        return joined(arguments, members, len(events))
+    def as_json(self, arguments: Arguments) -> tuple[Texts, Texts]:
+        """Each argument's key with its colon, and its value."""
+        values, whole = np.empty(len(arguments), object), arguments.type == int(ArgType.INT)
+        values[whole] = texts(map(str, arguments.value[whole].tolist()))
+        others = Arguments(**{name: column[~whole] for name, column in vars(arguments).items()})
+        values[~whole] = texts(map(_as_json, python_values(self._columns, others)))
+        return self._json_keys[arguments.key], values

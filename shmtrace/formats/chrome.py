@@ -7,27 +7,40 @@ of recordings, processes and threads in a first metadata event, and an event's k
 import gzip
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from shmtrace.analysis.groups import run_starts
 from shmtrace.analysis.lanes import Places
 from shmtrace.columns import Columns, Ints, Kind
-from shmtrace.formats._batches import Progress, quoted
+from shmtrace.formats._batches import Progress, Texts, quoted, texts
 from shmtrace.formats._npz_layout import encode_table
 from shmtrace.formats._timeline import Timeline
 
 OWN = "shmtrace"
 ARROW_CATEGORY = "shmtrace.arrow"
 
-_FRACTIONS = np.array([f".{ns:03}".rstrip("0").rstrip(".") for ns in range(1000)], object)
+_FRACTIONS = texts(f".{ns:03}".rstrip("0").rstrip(".") for ns in range(1000))
+_HUNDREDS = texts(f"{us:0{width}}" for width in (1, 3) for us in range(1000))
+_COMPLETE, _INSTANT, _COUNTER, _HIDDEN = range(4)
+_PHASES = texts(f',"ph":"{phase}"' for phase in "XiCM")
+
+# An event is joined from pieces that numpy looks up in tables, which is several times as fast as formatting it.
+_PIECES = 11
+_NAME, _CATEGORY, _PHASE, _ROW, _TIME, _DURATION, _END = 0, 1, 2, 3, slice(4, 7), slice(7, 10), 10
 
 
-def _microseconds(ns: Ints) -> tuple[list[int], list[str]]:
-    """The whole microseconds, and what follows them. No double is involved, so every nanosecond is kept."""
-    whole, rest = np.divmod(ns, 1000)
-    return whole.tolist(), _FRACTIONS[rest].tolist()
+def _microseconds(key: str, ns: Ints, pieces: Texts) -> None:
+    """Writes a member in three pieces. No double is involved, so every nanosecond is kept."""
+    us = ns // 1000
+    ms = us // 1000
+    distinct, which = np.unique(ms, return_inverse=True)
+    pieces[:, 0] = texts(f',"{key}":{each or ""}' for each in distinct.tolist())[which]
+    pieces[:, 1] = _HUNDREDS[us - ms * 1000 + (ms > 0) * 1000]
+    pieces[:, 2] = _FRACTIONS[ns - us * 1000]
 
 
 def _metadata(timeline: Timeline) -> Iterator[dict[str, Any]]:
@@ -49,56 +62,57 @@ def _metadata(timeline: Timeline) -> Iterator[dict[str, Any]]:
 class _Lines:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline, columns = timeline, timeline.columns
-        self._names = np.array([f'"name":{quoted(name)}' for name in columns.names], object)
-        self._categories = np.array([f'"cat":{quoted(category)}' for category in columns.categories], object)
-        self._rows = np.array([f'"pid":{row.pid},"tid":{row.tid}' for row in timeline.rows], object)
+        self._names = texts(f',\n{{"name":{quoted(name)}' for name in columns.names)
+        self._categories = texts(f',"cat":{quoted(category)}' for category in columns.categories)
+        self._rows = texts(f',"pid":{row.pid},"tid":{row.tid}' for row in timeline.rows)
+        self._threads = texts(f',"pid":{pid},"{OWN}_thread":{at}' for at, pid in enumerate(timeline.thread_pids))
 
-    def _events(self, events: Places, phases: list[str], rows: list[str], tails: list[str]) -> list[str]:
-        table = self._timeline.columns.events
-        start, kinds = table.start_ns[events], table.kind[events]
-        for at, members in enumerate(self._timeline.batches.json_members(events)):
-            if members:
-                tails[at] += f',"args":{{{members}}}'
-        unusual = np.flatnonzero((kinds >= Kind.FLOW_OUT) | (table.flags[events] != 0) | (table.level[events] != 1))
-        own = (column[events[unusual]].tolist() for column in (table.kind, table.flags, table.level, table.activity_id))
-        for at, kind, flags, level, id_ in zip(unusual.tolist(), *own, strict=True):
-            tails[at] += f',"{OWN}":[{kind},{flags},{level},"{id_:x}"]'
-        parts = zip(
-            self._names[table.name[events]].tolist(),
-            self._categories[table.category[events]].tolist(),
-            phases,
-            rows,
-            *_microseconds(start - self._timeline.origin_ns),
-            *_microseconds(table.end_ns[events] - start),
-            tails,
-            strict=True,
+    def _pieces(self, events: Ints, phases: Ints, rows: Texts) -> Texts:
+        table, pieces = self._timeline.columns.events, np.empty((len(events), _PIECES), object)
+        pieces[:, _NAME], pieces[:, _CATEGORY] = (
+            self._names[table.name[events]],
+            self._categories[table.category[events]],
         )
-        return [
-            f',\n{{{name},{category},"ph":"X",{row},"ts":{ts}{ts_ns},"dur":{dur}{dur_ns}{tail}}}'
-            if phase == "X"
-            else f',\n{{{name},{category},"ph":"{phase}",{row},"ts":{ts}{ts_ns}{tail}}}'
-            for name, category, phase, row, ts, ts_ns, dur, dur_ns, tail in parts
-        ]
+        pieces[:, _PHASE], pieces[:, _ROW], pieces[:, _END] = _PHASES[phases], rows, "}"
+        start = table.start_ns[events]
+        _microseconds("ts", start - self._timeline.origin_ns, pieces[:, _TIME])
+        _microseconds("dur", table.end_ns[events] - start, pieces[:, _DURATION])
+        pieces[phases != _COMPLETE, _DURATION] = ""
+        kinds, flags, levels = table.kind[events], table.flags[events], table.level[events]
+        is_flow = kinds >= int(Kind.FLOW_OUT)
+        unusual = np.flatnonzero(is_flow | (flags != 0) | (levels != 1))
+        own = (column[unusual].tolist() for column in (kinds, flags, levels, table.activity_id[events] * is_flow))
+        pieces[unusual, _END] = texts(map(f',"{OWN}":[%d,%d,%d,"%x"]}}'.__mod__, zip(*own, strict=True)))
+        return pieces
 
-    def slices(self, places: Places) -> list[str]:
+    def _with_arguments(self, events: Ints, pieces: Texts) -> str:
+        flat, batches = pieces.ravel(), self._timeline.batches
+        if arguments := batches.arguments(events):
+            owners = arguments.event.astype(np.int64)
+            first = run_starts(owners)
+            before, after = np.where(first, texts([',"args":{']), ","), np.where(np.roll(first, -1), texts(["}"]), "")
+            members = np.column_stack([before, *batches.as_json(arguments), after])
+            flat = np.insert(flat, np.repeat(owners * _PIECES + _END, members.shape[1]), members.ravel())
+        return "".join(flat.tolist())
+
+    def slices(self, places: Places) -> str:
         timeline = self._timeline
-        table, events = timeline.columns.events, timeline.lanes.event[places]
-        rows = self._rows[timeline.lanes.row[places]].tolist()
-        phases = np.where(table.kind[events] == Kind.INSTANT, "i", np.where(timeline.drawn(places), "X", "M"))
-        lines = self._events(events, phases.tolist(), rows, [""] * len(events))
+        events = timeline.lanes.event[places]
+        is_instant = timeline.columns.events.kind[events] == int(Kind.INSTANT)
+        phases = np.where(is_instant, _INSTANT, np.where(timeline.drawn(places), _COMPLETE, _HIDDEN))
+        pieces = self._pieces(events, phases, self._rows[timeline.lanes.row[places]])
         owners, numbers, heads = timeline.arrow_ends(places)
-        times = _microseconds(table.start_ns[events[owners]] - timeline.origin_ns)
-        for at, number, head, ts, ts_ns in zip(owners.tolist(), numbers.tolist(), heads.tolist(), *times, strict=True):
+        wheres = map("".join, pieces[owners, _ROW : _TIME.stop].tolist())
+        ends = defaultdict(list)
+        for at, number, head, where in zip(owners.tolist(), numbers.tolist(), heads.tolist(), wheres, strict=True):
             phase = '"ph":"f","bp":"e"' if head else '"ph":"s"'
-            lines[at] += (
-                f',\n{{"name":"flow","cat":"{ARROW_CATEGORY}",{phase},{rows[at]},"ts":{ts}{ts_ns},"id":{number}}}'
-            )
-        return lines
+            ends[at].append(f',\n{{"name":"flow","cat":"{ARROW_CATEGORY}",{phase}{where},"id":{number}}}')
+        pieces[list(ends), _END] += texts(map("".join, ends.values()))
+        return self._with_arguments(events, pieces)
 
-    def counters(self, events: Places) -> list[str]:
-        threads = self._timeline.columns.events.thread[events]
-        rows = [f'"pid":{pid}' for pid in self._timeline.thread_pids[threads].tolist()]
-        return self._events(events, ["C"] * len(events), rows, [f',"{OWN}_thread":{at}' for at in threads.tolist()])
+    def counters(self, events: Ints) -> str:
+        threads = self._threads[self._timeline.columns.events.thread[events]]
+        return self._with_arguments(events, self._pieces(events, np.full(len(events), _COUNTER), threads))
 
 
 def _chunks(timeline: Timeline) -> Iterator[str]:
@@ -106,9 +120,9 @@ def _chunks(timeline: Timeline) -> Iterator[str]:
     yield ",\n".join(json.dumps({"ph": "M", **event}, ensure_ascii=False) for event in _metadata(timeline))
     lines = _Lines(timeline)
     for places in timeline.batches.over(timeline.places()):
-        yield "".join(lines.slices(places))
+        yield lines.slices(places)
     for events in timeline.batches.over(timeline.counters):
-        yield "".join(lines.counters(events))
+        yield lines.counters(events)
     yield "\n]}\n"
 
 

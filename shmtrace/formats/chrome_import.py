@@ -52,6 +52,10 @@ def _read_own(scanner: Scanner) -> Columns:
                 reader.add(event)
             columns = reader.finish()
             _move_to_epoch(columns, scanner.top)
+            # Merging takes equal ids within one recording for copies of one event, and these spans have new ids.
+            fingerprint = _fingerprint(columns)
+            for number, recording in enumerate(columns.recordings):
+                recording.id = f"{fingerprint}.{number}"
             return columns
     raise NotOwn
 

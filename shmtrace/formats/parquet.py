@@ -9,7 +9,7 @@ import numpy as np
 from shmtrace.analysis.arguments import raw_argument
 from shmtrace.columns import STEP_KEY, Columns, Flag, Ints, Kind
 from shmtrace.errors import Error
-from shmtrace.formats._batches import Batches, Progress
+from shmtrace.formats._batches import Batches, Progress, joined
 from shmtrace.formats._npz_layout import encode_table
 
 try:
@@ -45,6 +45,8 @@ class _Rows:
         table, batches = self._columns.events, self._batches
         start, end, kind, flags = (column[events] for column in (table.start_ns, table.end_ns, table.kind, table.flags))
         steps, numbered = raw_argument(self._columns, STEP_KEY, events)
+        keys, values = batches.as_json(arguments := batches.arguments(events))
+        members_of = joined(arguments, (keys + values).tolist(), len(events))
         return pa.table(
             {
                 "name": self._names.take(table.name[events]),
@@ -60,7 +62,7 @@ class _Rows:
                 "lane": table.lane[events].astype(np.uint64),
                 "step": pa.array(steps, mask=(flags & Flag.STEP.value == 0) | ~numbered),
                 "value": pa.array(batches.counter_values(events), mask=kind != Kind.COUNTER),
-                "args": _strings(f"{{{members}}}" if members else None for members in batches.json_members(events)),
+                "args": _strings(f"{{{members}}}" if members else None for members in members_of),
             }
         )
 

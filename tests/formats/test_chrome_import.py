@@ -14,8 +14,8 @@ from shmtrace.columns import Flag, Kind
 from shmtrace.formats import _chrome_scan
 from shmtrace.formats.chrome_import import read
 from shmtrace.formats.export import export
-from shmtrace.trace import Trace, load
-from tests.formats.cases import everything, plain
+from shmtrace.trace import Trace, load, merge
+from tests.formats.cases import MS, T0, everything, plain
 from tests.needs import need_module
 
 
@@ -226,15 +226,23 @@ def test_a_file_that_unzips_past_the_limit_is_refused(imported, monkeypatch):
 
 def test_our_own_export_comes_back_as_it_was(tmp_path):
     def essence(columns):
-        ids = {row.activity_id for row in plain(columns, Kind.FLOW_IN)}
         rows = [
             vars(row) | {"lane": None, "activity_id": row.kind >= Kind.FLOW_OUT and row.activity_id}
             for row in plain(columns)
         ]
-        return rows, ids, sorted(self_times(columns.events)), columns.threads, columns.processes, columns.recordings
+        recordings = [vars(each) | {"id": None} for each in columns.recordings]
+        return rows, sorted(self_times(columns.events)), columns.threads, columns.processes, recordings
 
     export(before := everything(), tmp_path / "own.json.gz")
     assert essence(read(tmp_path / "own.json.gz")) == essence(before)
+
+
+def test_two_exported_parts_of_one_trace_merge_whole(tmp_path):
+    whole = everything()
+    export(whole, tmp_path / "first.json", end_ns=T0 + 37 * MS)
+    export(whole, tmp_path / "second.json", start_ns=T0 + 37 * MS)
+    merged = merge([tmp_path / "first.json", tmp_path / "second.json"])
+    assert spans(merged._columns) == spans(whole)
 
 
 def test_a_counter_that_is_not_finite_comes_back_too(tmp_path):

@@ -1,7 +1,9 @@
+import random
 from collections import defaultdict
 
 import pytest
 
+import shmtrace.analysis.lanes
 from shmtrace.analysis.builder import ColumnsBuilder
 from shmtrace.analysis.lanes import pack
 from shmtrace.columns import Flag
@@ -23,6 +25,27 @@ def test_spans_on_a_row_nest_and_only_within_their_own_lane(seed):
                 assert events.lane[earlier] == events.lane[event]
                 assert not (events.flags[earlier] | events.flags[event]) & Flag.ACTIVITY
         by_row[row].append(event)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_quick_way_for_nested_threads_agrees_with_the_general_one(seed, monkeypatch):
+    rng, builder = random.Random(seed), ColumnsBuilder()
+
+    def call(start, end, depth):
+        builder.add("call", start, end)
+        cuts = sorted(rng.randint(start, end) for _ in range(2 * rng.randrange(4) if depth < 5 else 0))
+        for child in zip(cuts[::2], cuts[1::2], strict=True):
+            call(*child, depth + 1)
+
+    for start in range(0, 300, 100):
+        call(start, start + 100, 0)
+    if seed % 2:
+        builder.add("may overlap", start := rng.randrange(300), start + rng.randrange(20))
+    events = builder.build().events
+    quick = pack(events)
+    monkeypatch.setattr(shmtrace.analysis.lanes, "_parents_if_nested", lambda start, end: None)
+    general = pack(events)
+    assert (list(quick.row), list(quick.parent)) == (list(general.row), list(general.parent))
 
 
 def test_a_task_keeps_one_row_and_a_later_task_reuses_it():
