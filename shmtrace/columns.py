@@ -8,13 +8,15 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from shmtrace import hook_events
+
 Value = int | float | bool | str | None
 Index = NDArray[np.unsignedinteger[Any]]  # of any width: cast it before doing arithmetic
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 DEFAULT_CATEGORY = "default"
-OWN_CATEGORY = "shmtrace"  # of the events that hooks and the collector add
+OWN_CATEGORY = hook_events.CATEGORY  # of the events that hooks and the collector add
 COUNTER_KEY = "value"  # the argument that holds a counter's value
 STEP_KEY = "step"  # the argument that holds a step's number
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from shmtrace.analysis import merge as merging
 from shmtrace.analysis import rows, selection
+from shmtrace.analysis.batches import Batch, batches
 from shmtrace.analysis.builder import ColumnsBuilder
 from shmtrace.analysis.clocks import Offset, parse_offset
 from shmtrace.analysis.nesting import self_times
@@ -16,6 +17,7 @@ from shmtrace.analysis.rows import KIND_NAMES, Event
 from shmtrace.analysis.stats import Stats, stats
 from shmtrace.analysis.step_stats import DeviceStepStats, step_stats
 from shmtrace.analysis.steps import Step, steps
+from shmtrace.analysis.tasks import Task, tasks
 from shmtrace.columns import Columns, Ints, Kind
 from shmtrace.files import StrPath
 from shmtrace.formats import npz, reading
@@ -23,8 +25,6 @@ from shmtrace.units import counted
 
 if TYPE_CHECKING:
     import pandas
-
-    from shmtrace.analysis.tasks import Task
 
 
 def _several(what: str, given: Any, kind: type) -> list[Any] | None:
@@ -108,11 +108,13 @@ class Trace:
         """For each host, its finished spans as TensorFlow's HostTracer would give them."""
         return step_stats(self._columns)
 
-    def tasks(self) -> "list[Task]":
+    def tasks(self) -> list[Task]:
         """A row for each task of a pool."""
-        from shmtrace.analysis.tasks import tasks
-
         return tasks(self._columns)
+
+    def batches(self) -> list[Batch]:
+        """A row for each batch of a DataLoader."""
+        return batches(self._columns)
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A row for each event, in order of start."""

@@ -12,8 +12,8 @@ import numpy as np
 from shmtrace.analysis.builder import TextIndex
 from shmtrace.analysis.groups import group_numbers, max_by, min_by
 from shmtrace.analysis.nesting import nest
-from shmtrace.analysis.step_spans import BARRIERS, enclosing_steps, named_like, step_spans
-from shmtrace.columns import Columns, Flag, Ints, Kind
+from shmtrace.analysis.step_spans import BARRIERS, StepSpans, enclosing_steps, named_like, step_spans
+from shmtrace.columns import Columns, Flag, Ints
 from shmtrace.units import format_duration, parse_duration
 
 GIVEN, MEASURED, REFERENCE, STEPS, FLOWS = "given", "measured", "reference", "steps", "flows"
@@ -47,6 +47,20 @@ def own_offsets(columns: Columns) -> Ints:
     return np.array(of_process, np.int64)[columns.process_of_thread()]
 
 
+def _last_barriers(columns: Columns, spans: StepSpans) -> Ints:
+    """For each of `spans`, when the last barrier inside it ended."""
+    events = columns.events
+    is_barrier = named_like(columns, BARRIERS, np.arange(len(columns.names)))
+    if not is_barrier.any():
+        return np.full(len(spans), _NEVER)
+    rows = np.union1d(spans.rows, np.flatnonzero(is_barrier[events.name] & ~events.flagged(Flag.UNFINISHED)))
+    nesting = nest(events.take(rows))
+    nesting.rows = rows[nesting.rows]
+    itself, around = enclosing_steps(nesting, spans, len(events))
+    inside = (around >= 0) & (itself < 0)
+    return max_by(around[inside], events.end_ns[nesting.rows[inside]], len(spans))
+
+
 class StepMarks:
     """For each host and step: when it began, when it ended, and when its last barrier let go."""
 
@@ -58,11 +72,7 @@ class StepMarks:
         events, spans = columns.events, step_spans(columns)
         if not len(spans):
             return
-        is_barrier = named_like(columns, BARRIERS, events.name)[events.name] & events.of_kind(Kind.SPAN)
-        nesting = nest(events, np.union1d(spans.rows, np.flatnonzero(is_barrier & ~events.flagged(Flag.UNFINISHED))))
-        itself, around = enclosing_steps(nesting, spans, len(events))
-        inside = (around >= 0) & (itself < 0)
-        barrier = max_by(around[inside], events.end_ns[nesting.rows[inside]], len(spans))
+        barrier = _last_barriers(columns, spans)
         own = events.take(spans.rows)
         moved = own_offsets(columns)[own.thread]
         used, which = np.unique(spans.name, return_inverse=True)

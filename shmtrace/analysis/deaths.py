@@ -2,15 +2,17 @@
 
 import signal
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shmtrace.analysis.arguments import argument_dicts
+from shmtrace.analysis.endings import endings
 from shmtrace.analysis.rows import KIND_NAMES
-from shmtrace.columns import Columns, Fate, Flag, Ints, Kind, Process, Value
+from shmtrace.columns import OWN_CATEGORY, Columns, Fate, Flag, Ints, Kind, Process, Value
 
 LAST_EVENTS = 5
+_SIGNALS = {each.value: each.name for each in signal.Signals}
 _ASKED_TO_STOP = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -44,10 +46,23 @@ class Ending:
     last_events: list[Sighting]  # the latest last
 
 
-def how_it_ended(process: Process) -> str:
+def _with_parents_word(columns: Columns) -> list[tuple[Process, bool]]:
+    """Each process, with the status that its parent learned, and whether that parent terminated it."""
+    if OWN_CATEGORY not in columns.categories:
+        return [(process, False) for process in columns.processes]
+    found = []
+    for process, ending in zip(columns.processes, endings(columns), strict=True):
+        if ending.exitcode is not None and process.status is None:
+            process = replace(process, fate="killed" if ending.exitcode < 0 else "exited", status=abs(ending.exitcode))
+        found.append((process, ending.how == "terminated" and _died_of_it(process)))
+    return found
+
+
+def _how(process: Process, terminated: bool) -> str:
+    if terminated:
+        return "was terminated by its parent"
     if process.fate == "killed":
-        names = {int(each): each.name for each in signal.Signals}
-        return f"was killed by {names.get(process.status or 0, f'signal {process.status}')}"
+        return f"was killed by {_SIGNALS.get(process.status or 0, f'signal {process.status}')}"
     if process.fate == "exited":
         return f"exited with status {process.status}"
     return {
@@ -57,15 +72,20 @@ def how_it_ended(process: Process) -> str:
     }[process.fate]
 
 
-def _gravity(process: Process, has_open_spans: bool) -> int:
+def _gravity(process: Process, terminated: bool, has_open_spans: bool) -> int:
     """0 for an end that is no news. When one worker crashes its pool terminates the others, so crashes rank first."""
-    if process.fate == "killed" and process.status not in _ASKED_TO_STOP:
+    if not terminated and process.fate == "killed" and process.status not in _ASKED_TO_STOP:
         return 4
-    if process.fate == "exited" and process.status:
+    if not terminated and process.fate == "exited" and process.status:
         return 3
     if process.fate == "running" or not has_open_spans:
         return 0
-    return 1 if process.fate == "killed" else 2
+    return 1 if terminated or process.fate == "killed" else 2
+
+
+def _died_of_it(process: Process) -> bool:
+    """Whether being terminated explains the end. A pool also terminates workers that have just crashed."""
+    return process.fate != "killed" or process.status in (signal.SIGTERM, signal.SIGKILL)
 
 
 class Endings:
@@ -80,8 +100,10 @@ class Endings:
         self._open = rows[~(unfinished.flagged(Flag.ACTIVITY) & columns.is_own(unfinished))]
         surely_open = self._open[events.flags[self._open] & int(Flag.END_UNKNOWN) == 0]
         busy = set(self._process_of_thread[events.thread[surely_open]].tolist())
-        self.processes = processes = columns.processes
-        gravity = [_gravity(process, number in busy) for number, process in enumerate(processes)]
+        ended = _with_parents_word(columns)
+        self.processes = processes = [process for process, _ in ended]
+        self.how = [_how(*each) for each in ended]
+        gravity = [_gravity(*each, number in busy) for number, each in enumerate(ended)]
         self.deaths = sorted(np.flatnonzero(gravity).tolist(), key=lambda n: (-gravity[n], processes[n].end_ns or 0))
         self.survivors = [number for number in sorted(busy) if processes[number].fate == "running"]
 
@@ -134,9 +156,10 @@ class Endings:
         return [
             Ending(
                 *(process.pid, process.name, self._columns.rank_of(process), process.fate, process.status),
-                *(how_it_ended(process), process.end_ns, len(rows), spans, last),
+                *(how, process.end_ns, len(rows), spans, last),
             )
-            for process, rows, spans, last in zip(
+            for how, process, rows, spans, last in zip(
+                (self.how[number] for number in wanted),
                 (self.processes[number] for number in wanted),
                 all_open,
                 self._sightings(shown),

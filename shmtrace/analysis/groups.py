@@ -1,11 +1,19 @@
 """Grouping rows with numpy."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shmtrace.columns import Index, Ints, Mask
+
+# Fresh memory costs more than arithmetic, so long columns are worked on in blocks that stay in the processor's cache.
+BLOCK = 1 << 16
+
+
+def blocks(length: int) -> Iterator[slice]:
+    return (slice(first, first + BLOCK) for first in range(0, length, BLOCK))
 
 
 def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
@@ -52,14 +60,18 @@ def min_by(group: NDArray[np.integer[Any]], values: Ints, groups: int) -> Ints:
 
 
 def distinct(key: Ints) -> tuple[Ints, Ints]:
-    """`np.unique(key, return_inverse=True)` for keys that are not negative; much quicker if they are small."""
-    bound = int(key.max(initial=-1)) + 1
+    """`np.unique(key, return_inverse=True)`; much quicker if the keys lie close together."""
+    if not len(key):
+        return key, key
+    least = int(key.min())
+    bound = int(key.max()) - least + 1
     if bound > 2 * len(key):
         numbers, first = group_numbers(key)
         return key[first], numbers
     seen = np.zeros(bound, np.bool_)
+    key = key - least
     seen[key] = True
-    return np.flatnonzero(seen), (np.cumsum(seen) - 1)[key]
+    return np.flatnonzero(seen) + least, (np.cumsum(seen) - 1).take(key)
 
 
 def sum_by_pair(first: Ints, second: Ints | Index, values: Ints) -> tuple[Ints, Ints, Ints]:

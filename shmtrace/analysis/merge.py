@@ -129,7 +129,7 @@ def _fingerprints(events: Events, own_start_ns: Ints) -> Ids:
 
 
 class _Merger:
-    def __init__(self, sources: Sequence[Source], progress: Callable[[float], None]) -> None:
+    def __init__(self, sources: Sequence[Source], progress: Callable[[int, int], None]) -> None:
         self._progress, self._done, self._work = progress, 0, 3 * len(sources)
         self._tables, self._marks, self._hosts = _Tables(), StepMarks(), TextIndex()
         self._gaps: dict[tuple[int, int], int] = {}
@@ -145,7 +145,7 @@ class _Merger:
 
     def _advance(self, work: int) -> None:
         self._done += work
-        self._progress(self._done / self._work)
+        self._progress(self._done, self._work)
 
     def _note_gaps(self, sent: FlowEnds, received: FlowEnds) -> None:
         for pair, gap in worst_gaps(sent, received).items():
@@ -159,7 +159,9 @@ class _Merger:
         self._marks.add(columns)
         self._advance(1)
         thread = self._tables.add(columns)
-        return _Input(source, columns.recordings, thread, serials_of(columns.events), received.take(count == 0))
+        # Only shmtrace's tokens can travel. The ids of an imported file's flows are small, and mean nothing outside it.
+        arrivals = received.take((count == 0) & (received.id >= 1 << 32))
+        return _Input(source, columns.recordings, thread, serials_of(columns.events), arrivals)
 
     def _find_families(self) -> None:
         holder: dict[str, _Input] = {}
@@ -275,7 +277,7 @@ def merge(
     sources: Sequence[Source],
     sink: Sink,
     offsets: Mapping[str, Offset] | None = None,
-    progress: Callable[[float], None] = lambda share: None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Merged:
     """Append the events of all `sources` to `sink`. `offsets` are those of hosts that were given or measured."""
     return _Merger(sources, progress).into(sink, offsets or {})

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from shmtrace.analysis.groups import group_numbers, run_starts
-from shmtrace.columns import Events, Flag, Ints, Kind
+from shmtrace.analysis import groups
+from shmtrace.analysis.groups import blocks, group_numbers, run_starts
+from shmtrace.columns import Events, Flag, Ints, Kind, Mask
 
 _MOST_CLIMBS = 48
+_LONGEST_LINE = 1 << 62
 
 
 @dataclass
@@ -26,8 +28,9 @@ class Nesting:
     def self_ns(self, events: Events) -> Ints:
         """For each event, its duration less the union of its children."""
         own = events.end_ns - events.start_ns
-        children = np.flatnonzero(self.parent >= 0)
-        np.subtract.at(own, self.rows[self.parent[children]], self.covers_ns[children])
+        for block in blocks(len(self.rows)):
+            parent = self.parent[block]
+            np.subtract.at(own, self.rows.take(parent), self.covers_ns[block] * (parent >= 0))
         return own
 
     def parent_rows(self, events: Events) -> Ints:
@@ -70,10 +73,10 @@ def _containers(end: Ints) -> tuple[Ints, Ints]:
     reach[0], reach[1:] = -1, end[:-1]
     reach[inner + 1] = -1
     reach[inner] = np.maximum(reach[inner], inner_reach)
-    climbing = np.flatnonzero(inner_end[holder] < end)
+    climbing = np.flatnonzero(inner_end.take(holder) < end)
     for _ in range(_MOST_CLIMBS):
         if not len(climbing):
-            return np.append(inner, -1)[holder], reach
+            return np.append(inner, -1).take(holder), reach
         passed = holder[climbing]
         reach[climbing] = np.maximum(reach[climbing], inner_end[passed])
         holder[climbing] = above = inner_parent[passed]
@@ -81,49 +84,95 @@ def _containers(end: Ints) -> tuple[Ints, Ints]:
     return _containers_one_by_one(end)
 
 
-def _on_one_line(start: Ints, end: Ints, lane: Ints) -> tuple[Ints, Ints, Ints | None]:
-    """Times moved so that each lane has a stretch of its own, and a table of true times if they had to be ranked."""
-    first, lanes = int(start.min()), int(lane.max()) + 1
-    stretch, times = int(end.max()) - first + 1, None
-    if stretch * lanes >= 1 << 62:
-        times, ranks = np.unique(np.concatenate([start, end]), return_inverse=True)
-        start, end, first, stretch = ranks[: len(start)], ranks[len(start) :], 0, len(times)
-    base = lane * stretch
-    base -= first
-    return start + base, end + base, times
+class _Line:
+    """Lays all lanes on one line of time, each on a stretch of its own, so that none can contain another's span."""
+
+    def __init__(self, events: Events) -> None:
+        self._events, self._ranked = events, None
+        self._first, self._width = int(events.start_ns.min()), int(events.lane.max()) + 1
+        self._stretch, lanes = int(events.end_ns.max()) - self._first + 1, (int(events.thread.max()) + 1) * self._width
+        self._lane = None
+        if self._stretch * lanes >= _LONGEST_LINE:
+            self._lane, first_rows = group_numbers(events.thread, events.lane)
+            if self._stretch * len(first_rows) >= _LONGEST_LINE:  # times give way to their ranks
+                self._ranked = np.unique(np.concatenate([events.start_ns, events.end_ns]))
+                self._stretch = len(self._ranked)
+
+    def place(self, rows: Ints | slice, *times: Ints) -> list[Ints]:
+        lane = self._events.thread[rows].astype(np.int64) if self._lane is None else self._lane[rows]
+        if self._lane is None and self._width > 1:
+            lane = lane * self._width + self._events.lane[rows].astype(np.int64)
+        base = lane * self._stretch
+        if self._ranked is not None:
+            return [base + self._ranked.searchsorted(time) for time in times]
+        base -= self._first
+        return [base + time for time in times]
+
+    def length(self, start: Ints, end: Ints) -> Ints:
+        if self._ranked is None:
+            return end - start
+        return self._ranked[end % self._stretch] - self._ranked[start % self._stretch]
 
 
-def break_ties(order: Ints, sorted_start: Ints, end: Ints, activity_id: NDArray[np.uint64]) -> None:
-    """Mend `order`, which sorts by start, so that of spans that start together the outer comes first."""
-    tied = ~run_starts(sorted_start)
+def outer_first(start: Ints, end_ns: Ints, activity_id: NDArray[np.uint64], apart: Mask | None = None) -> Ints:
+    """The rows that are not `apart`, by `start`. Of spans that start together the outer comes first.
+
+    Sorting values is much quicker than sorting rows, so each row's number is packed under its start. Where the two do
+    not fit, starts lose their last bits and so give more ties.
+    """
+    count = len(start) - (0 if apart is None else int(np.count_nonzero(apart)))
+    if not count:
+        return np.empty(0, np.int64)
+    least, row_bits = int(start.min()), len(start).bit_length()
+    lost_bits = max((int(start.max()) - least).bit_length() + row_bits - 64, 0)
+    packed = np.empty(len(start), np.uint64)
+    for block in blocks(len(start)):
+        high = (start[block] - least).view(np.uint64) >> lost_bits << row_bits
+        packed[block] = high | np.arange(block.start, block.start + len(high), dtype=np.uint64)
+    if apart is not None:
+        packed[apart] = (1 << 64) - 1
+    packed.sort()
+    packed, tied = packed[:count], np.zeros(count, np.bool_)
+    for block in blocks(count - 1):
+        tied[1:][block] = packed[1:][block] ^ packed[:-1][block] < 1 << row_bits
     tied[:-1] |= tied[1:]
+    packed &= (1 << row_bits) - 1
+    order = packed.view(np.int64)
     ties = order[tied]
-    order[tied] = ties[np.lexsort((activity_id[ties], -end[ties], sorted_start[tied]))]
+    if lost_bits:
+        order[tied] = ties = ties[np.argsort(start[ties], kind="stable")]
+        alone = run_starts(start[ties])
+        alone[:-1] &= alone[1:]
+        tied[tied], ties = ~alone, ties[~alone]
+    order[tied] = ties[np.lexsort((activity_id[ties], -end_ns[ties], start[ties]))]
+    return order
 
 
-def nest(events: Events, rows: Ints | None = None) -> Nesting:
-    """The nesting of all events, or of `rows` as if there were no others."""
-    part = events if rows is None else events.take(rows)
-    spans = np.flatnonzero(part.of_kind(Kind.SPAN) & ~part.flagged(Flag.ACTIVITY | Flag.END_UNKNOWN))
-    if not len(spans):
-        return Nesting(spans, spans, spans)
-    some = spans if len(spans) < len(part) else slice(None)
-    lane = part.thread[some].astype(np.int64)
-    if part.lane.any():
-        lane = group_numbers(part.thread[some], part.lane[some])[0]
-    start, end, times = _on_one_line(part.start_ns[some], part.end_ns[some], lane)
+def nest(events: Events) -> Nesting:
+    apart = ~events.of_kind(Kind.SPAN) | events.flagged(Flag.ACTIVITY | Flag.END_UNKNOWN)
+    if apart.all():
+        return Nesting(*np.empty((3, 0), np.int64))
+    line, starts = _Line(events), np.empty(len(events), np.int64)
+    for block in blocks(len(events)):
+        starts[block] = line.place(block, events.start_ns[block])[0]
+    rows = outer_first(starts, events.end_ns, events.activity_id, apart)
 
-    order = np.argsort(start, kind="stable")  # quick, as each thread's events come nearly in order
-    start = start[order]
-    break_ties(order, start, end, part.activity_id[some])
-    end = end[order]
-
-    parent, reach = _containers(end)
-    uncovered_from = np.maximum(start, reach, out=reach)
-    if times is not None:
-        end, uncovered_from = times[end % len(times)], times[uncovered_from % len(times)]
-    found = order if isinstance(some, slice) else spans[order]
-    return Nesting(found if rows is None else rows[found], parent, end - uncovered_from)
+    count = len(rows)
+    parents, covers = np.empty(count, np.int64), starts[:count]
+    held, held_ends = np.empty((2, 0), np.int64)  # the spans of earlier blocks that may yet be parents
+    first = 0
+    while first < count:
+        block = slice(first, min(first + max(groups.BLOCK, len(held)), count))
+        some, new = rows[block], slice(len(held), None)
+        start, end = line.place(some, events.start_ns.take(some), events.end_ns.take(some))
+        end = np.concatenate([held_ends, end])
+        position = np.concatenate([held, np.arange(first, block.stop), [-1]])
+        parent, reach = _containers(end)
+        parents[block] = position.take(parent[new])
+        covers[block] = line.length(np.maximum(start, reach[new]), end[new])
+        unpassed = np.flatnonzero(end == np.maximum.accumulate(end[::-1])[::-1])
+        held, held_ends, first = position[unpassed], end[unpassed], block.stop
+    return Nesting(rows, parents, covers)
 
 
 def self_times(events: Events) -> Ints:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from shmtrace.analysis.arguments import take_arguments
-from shmtrace.analysis.nesting import break_ties
+from shmtrace.analysis.nesting import outer_first
 from shmtrace.columns import ArgType, Arguments, Columns, Events, Index, Interner, Ints, Kind, Mask, Sink, narrowed
 
 PIECE = 1 << 18  # events handled at once, where memory must not grow with the trace
@@ -24,9 +24,7 @@ def pieces(columns: Columns, size: int = PIECE) -> Iterator[Columns]:
 def in_time_order(events: Events, rows: Ints | None = None) -> Ints:
     """All rows, or `rows`, by start; each span before those inside it."""
     some = slice(None) if rows is None else rows
-    start = events.start_ns[some]
-    order = np.argsort(start, kind="stable")
-    break_ties(order, start[order], events.end_ns[some], events.activity_id[some])
+    order = outer_first(events.start_ns[some], events.end_ns[some], events.activity_id[some])
     return order if rows is None else rows[order]
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shmtrace.analysis.groups import sum_by
-from shmtrace.columns import Columns, Flag, Ints, Kind
+from shmtrace.analysis.groups import blocks
+from shmtrace.columns import Columns, Flag, Ints, Kind, Mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,46 +39,60 @@ class StatsTable:
         }
 
 
-def _sorted_within_groups(group: Ints, duration: Ints, groups: int) -> Ints:
-    bits = int(duration.max(initial=0)).bit_length()
-    if groups << bits >= 1 << 63:
-        return duration[np.lexsort((duration, group))]
-    packed = group << bits
-    packed |= duration
-    packed.sort()
-    packed &= (1 << bits) - 1
-    return packed
+class Durations:
+    """The durations of finished spans, sorted for each host and name. This much needs no self times."""
 
+    def __init__(self, columns: Columns, *, by_host: bool) -> None:
+        events, hosts = columns.events, len(columns.hosts) if by_host else 1
+        self._events, self._names = events, max(len(columns.names), 1)
+        self._of_thread = columns.host_of_thread() * self._names if hosts > 1 else None
+        self._sparse = (hosts - 1) * self._names > len(events)
+        keys = self._keys = np.unique(self._key(slice(None))) if self._sparse else np.arange(hosts * self._names)
 
-def stats_table(columns: Columns, self_ns: Ints, *, by_host: bool) -> StatsTable:
-    events, names = columns.events, max(len(columns.names), 1)
-    group, keys = events.name.astype(np.int64), np.arange(names)
-    if by_host and len(columns.hosts) > 1:
-        group += (columns.host_of_thread() * names)[events.thread]
-        if len(columns.hosts) * names <= len(events):
-            keys = np.arange(len(columns.hosts) * names)
+        # What is no finished span goes to one more group, which is cheaper than taking it out.
+        self._spare = spare = len(keys)
+        self._unfinished = np.bincount(self._group(events.flagged(Flag.UNFINISHED), False), minlength=spare)
+        self._total, packed = np.zeros(spare + 1, np.int64), events.end_ns - events.start_ns
+        bits = int(packed.max(initial=0)).bit_length()
+        fits = (spare + 1) << bits < 1 << 63
+        for block in blocks(len(events)):
+            group = self._group(block)
+            np.add.at(self._total, group, packed[block])
+            if fits:
+                packed[block] |= group << bits
+        if fits:
+            packed.sort()
+            bounds = packed.searchsorted(np.arange(spare + 1) << bits)
         else:
-            keys, group = np.unique(group, return_inverse=True)
+            group = self._group(slice(None))
+            order = np.lexsort((packed, group))
+            packed, bounds = packed[order], group[order].searchsorted(np.arange(spare + 1))
+        self._count = count = np.diff(bounds)
+        self._shown = shown = np.flatnonzero(count + self._unfinished)
+        # By nearest rank, so each is a duration that some span had.
+        ranks = [np.maximum(-(-count[shown] * percent // 100), 1) for percent in (0, 50, 99, 100)]
+        self._percentiles = [packed.take(bounds[shown] + rank - 1, mode="clip") & (1 << bits) - 1 for rank in ranks]
 
-    # What is no finished span goes to one more group, which is cheaper than taking it out.
-    is_open, spare = events.flagged(Flag.UNFINISHED), len(keys)
-    unfinished = np.bincount(group[is_open], minlength=spare)
-    group[is_open | ~events.of_kind(Kind.SPAN)] = spare
-    count = np.bincount(group, minlength=spare + 1)[:spare]
-    own = sum_by(group, self_ns, spare + 1)[:spare]
-    duration = events.end_ns - events.start_ns
-    total = sum_by(group, duration, spare + 1)[:spare]
-    duration = _sorted_within_groups(group, duration, spare + 1)
+    def _key(self, rows: slice | Mask) -> Ints:
+        key = self._events.name[rows].astype(np.int64)
+        return key if self._of_thread is None else key + self._of_thread.take(self._events.thread[rows])
 
-    before = np.cumsum(count) - count
-    shown = np.flatnonzero(count + unfinished)
-    shown = shown[np.lexsort((-total[shown], keys[shown] // names))]
-    # By nearest rank, so each is a duration that some span had.
-    ranks = [np.maximum(-(-count[shown] * percent // 100), 1) for percent in (0, 50, 99, 100)]
-    percentiles = [duration.take(before[shown] + rank - 1, mode="clip") for rank in ranks]
-    figures = np.column_stack([count[shown], unfinished[shown], total[shown], own[shown], *percentiles])
-    return StatsTable(keys[shown] // names, keys[shown] % names, figures)
+    def _group(self, rows: slice | Mask, only_finished: bool = True) -> Ints:
+        group = self._keys.searchsorted(self._key(rows)) if self._sparse else self._key(rows)
+        if only_finished:
+            events = self._events.take(rows)
+            group[~events.of_kind(Kind.SPAN) | events.flagged(Flag.UNFINISHED)] = self._spare
+        return group
+
+    def table(self, self_ns: Ints) -> StatsTable:
+        own = np.zeros(self._spare + 1, np.int64)
+        for block in blocks(len(self_ns)):
+            np.add.at(own, self._group(block), self_ns[block])
+        sums = [column[self._shown] for column in (self._count, self._unfinished, self._total, own)]
+        host, name = np.divmod(self._keys[self._shown], self._names)
+        order = np.lexsort((-self._total[self._shown], host))
+        return StatsTable(host[order], name[order], np.column_stack([*sums, *self._percentiles])[order])
 
 
 def stats(columns: Columns, self_ns: Ints) -> dict[str, Stats]:
-    return stats_table(columns, self_ns, by_host=False).of_host(columns, 0)
+    return Durations(columns, by_host=False).table(self_ns).of_host(columns, 0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shmtrace.analysis.arguments import raw_argument
-from shmtrace.analysis.groups import group_numbers, run_starts
+from shmtrace.analysis.groups import blocks, group_numbers, run_starts
 from shmtrace.analysis.nesting import Nesting
 from shmtrace.columns import STEP_KEY, Columns, Flag, Index, Ints, Mask
 
@@ -62,15 +62,17 @@ def enclosing_steps(nesting: Nesting, spans: StepSpans, events: int) -> tuple[In
     """For each position of `nesting`: which of `spans` it is, and the nearest of them around it. Else -1."""
     of_row = np.full(events, -1, np.min_scalar_type(-len(spans) - 1))
     of_row[spans.rows] = np.arange(len(spans))
-    itself = np.append(of_row[nesting.rows], of_row.dtype.type(-1))
-    goes_on = itself < 0
-    goes_on[-1] = False
-    above = nesting.parent.copy()
-    climbing = np.flatnonzero(goes_on[above])
-    while len(climbing):  # each round doubles the stride
-        above[climbing] = higher = above[above[climbing]]
-        climbing = climbing[goes_on[higher]]
-    return itself[:-1], itself[above]
+    itself, around = np.full((2, len(nesting.rows) + 1), -1, of_row.dtype)  # position -1 is outside everything
+    for block in blocks(len(nesting.rows)):
+        itself[:-1][block] = of_row.take(nesting.rows[block])
+        above = nesting.parent[block].copy()
+        climbing = np.flatnonzero((above >= block.start) & (itself.take(above) < 0))
+        while len(climbing):  # each round doubles the stride; earlier blocks are known already
+            above[climbing] = higher = above[above[climbing] - block.start]
+            climbing = climbing[(higher >= block.start) & (itself.take(higher) < 0)]
+        step = itself.take(above)
+        around[:-1][block] = np.where(step >= 0, step, around.take(above))
+    return itself[:-1], around[:-1]
 
 
 def named_like(columns: Columns, pattern: re.Pattern[str], among: Ints | Index) -> Mask:

@@ -4,14 +4,15 @@ A span inside a step's span belongs to that step. Any other, such as a pool work
 in which it began and ended, for the part that it ran in each. What is counted is self time, of finished spans.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from shmtrace.analysis.groups import distinct, group_numbers, max_by, min_by, sum_by, sum_by_pair
+from shmtrace.analysis.groups import blocks, distinct, group_numbers, max_by, min_by, sum_by, sum_by_pair
 from shmtrace.analysis.nesting import Nesting
 from shmtrace.analysis.step_spans import StepSpans, enclosing_steps
-from shmtrace.columns import Columns, Flag, Ints, Mask
+from shmtrace.columns import Columns, Flag, Index, Ints, Mask
 
 
 @dataclass
@@ -68,53 +69,84 @@ class _Windows:
         return np.maximum(np.minimum(end_ns, self.end_ns[step]), low) - low
 
 
-def _users_activities(columns: Columns) -> Ints:
-    events = columns.events
-    finished = events.flags & int(Flag.ACTIVITY | Flag.UNFINISHED) == int(Flag.ACTIVITY)
-    return np.flatnonzero(finished & ~columns.is_own(events))  # a task's wait in its queue is no work
+class _Sums:
+    """Sums time for pairs of an owner and a name, a block at a time."""
+
+    def __init__(self) -> None:
+        self._parts = [tuple(np.empty((3, 0), np.int64))]
+
+    def add(self, owner: Ints, name: Ints | Index, ns: Ints) -> None:
+        self._parts.append(sum_by_pair(owner, name, ns))
+
+    def cells(self) -> Cells:
+        return Cells(*sum_by_pair(*map(np.concatenate, zip(*self._parts, strict=True))))
+
+
+def _inside(columns: Columns, nesting: Nesting, self_ns: Ints, itself: Ints, around: Ints) -> tuple[Cells, Ints]:
+    events, names = columns.events, len(columns.names)
+    parts = []
+    for block in blocks(len(nesting.rows)):
+        rows = nesting.rows[block]
+        owned = np.flatnonzero((around[block] >= 0) & (events.flags.take(rows) & int(Flag.UNFINISHED) == 0))
+        rows = rows.take(owned)
+        time, end = self_ns.take(rows), events.end_ns.take(rows)
+        inner_steps = np.flatnonzero(itself[block].take(owned) >= 0)  # these count whole, as what is in them is theirs
+        time[inner_steps] = end[inner_steps] - events.start_ns[rows[inner_steps]]
+        keys, cell = distinct(
+            around[block].take(owned).astype(np.int64) * names + events.name.take(rows).astype(np.int64)
+        )
+        parts.append((keys, sum_by(cell, time, len(keys)), max_by(cell, end, len(keys))))
+    key, time, end = map(np.concatenate, zip(*parts, strict=True))
+    keys, cell = distinct(key)
+    return Cells(keys // names, keys % names, sum_by(cell, time, len(keys))), max_by(cell, end, len(keys))
 
 
 def _meanwhile(
     columns: Columns, nesting: Nesting, self_ns: Ints, free: Ints, windows: _Windows
-) -> tuple[Ints, Ints, Ints]:
-    """The step, row and time of each share of the spans at positions `free`, and of activities."""
-    events = columns.events
-    rows = np.concatenate([nesting.rows[free], _users_activities(columns)])
-    host = columns.host_of_thread()[events.thread[rows]]
-    start, end = events.start_ns[rows], events.end_ns[rows]
-    first = windows.at(host, start)
-    within = end <= windows.end_ns[first]
-    shares = [(first[within], rows[within], self_ns[rows[within]])]
+) -> Iterator[tuple[Ints, Ints, Ints]]:
+    """The step, row and time of each share of the spans at positions `free`, and of the program's activities."""
+    events, host_of_thread = columns.events, columns.host_of_thread()
+    finished = events.flags & int(Flag.ACTIVITY | Flag.UNFINISHED) == int(Flag.ACTIVITY)
+    activities = np.flatnonzero(finished & ~columns.is_own(events))  # a task's wait in its queue is no work
+    all_rows = np.concatenate([nesting.rows[free], activities])
+    parts = [np.empty((3, 0), np.int64)]
+    for block in blocks(len(all_rows)):
+        rows = all_rows[block]
+        host, end = host_of_thread.take(events.thread.take(rows)), events.end_ns.take(rows)
+        first = windows.at(host, events.start_ns.take(rows))
+        within = end <= windows.end_ns.take(first)
+        yield first[within], rows[within], self_ns.take(rows[within])
+        at = np.flatnonzero(~within)
+        first, last = first[at], windows.at(host[at], end[at] - 1)
+        parts.append(
+            np.stack([at + block.start, first, np.where(last == first, -1, last)])[:, np.maximum(first, last) >= 0]
+        )
 
-    crossing = np.flatnonzero(~within)
-    rows, start, end, first = rows[crossing], start[crossing], end[crossing], first[crossing]
-    last = windows.at(host[crossing], end - 1)
-    last[last == first] = -1
-    nested = crossing[crossing < len(free)]
+    crossing, first, last = np.concatenate(parts, axis=1)
+    rows, nested = all_rows[crossing], crossing[crossing < len(free)]
     number = np.full(len(nesting.rows) + 1, -1, np.min_scalar_type(-len(nested) - 1))
     number[free[nested]] = np.arange(len(nested))
-    children = np.flatnonzero(number[nesting.parent] >= 0)
+    children = np.flatnonzero(number[nesting.parent] >= 0) if len(nested) else nested
     parent, child_end = number[nesting.parent[children]], events.end_ns[nesting.rows[children]]
     for step in (first, last):
         covered = windows.overlap(step[parent], child_end - nesting.covers_ns[children], child_end)
-        share = windows.overlap(step, start, end) - sum_by(parent, covered, len(rows))
-        shares.append((step[share > 0], rows[share > 0], share[share > 0]))
-    steps, shared_rows, times = (np.concatenate(column) for column in zip(*shares, strict=True))
-    return steps, shared_rows, times
+        share = windows.overlap(step, events.start_ns[rows], events.end_ns[rows]) - sum_by(parent, covered, len(rows))
+        yield step[share > 0], rows[share > 0], share[share > 0]
 
 
 def _before(columns: Columns, nesting: Nesting, self_ns: Ints, free: Ints, itself: Ints) -> Cells:
-    events, steps = columns.events, np.flatnonzero(itself >= 0)
-    following = steps.take(np.searchsorted(steps, free), mode="clip")
-    rows, step_rows = nesting.rows[free], nesting.rows[following]
-    keep = (events.thread[rows] == events.thread[step_rows]) & (events.end_ns[rows] <= events.start_ns[step_rows])
-    rows = rows[keep]
-    return Cells(*sum_by_pair(itself[following[keep]].astype(np.int64), events.name[rows], self_ns[rows]))
+    events, steps, sums = columns.events, np.flatnonzero(itself >= 0), _Sums()
+    for block in blocks(len(free)):
+        following = steps.take(np.searchsorted(steps, free[block]), mode="clip")
+        rows, step_rows = nesting.rows[free[block]], nesting.rows[following]
+        keep = (events.thread[rows] == events.thread[step_rows]) & (events.end_ns[rows] <= events.start_ns[step_rows])
+        sums.add(itself[following[keep]].astype(np.int64), events.name[rows[keep]], self_ns[rows[keep]])
+    return sums.cells()
 
 
 def step_time(columns: Columns, spans: StepSpans, nesting: Nesting, self_ns: Ints) -> StepTime:
     """`spans` must not be empty."""
-    events, names = columns.events, len(columns.names)
+    events = columns.events
     step_of_span, first_span = group_numbers(spans.host, spans.name, spans.number, spans.round)
     order = np.lexsort((first_span, spans.host[first_span]))
     step_of_span, first_span, steps = np.argsort(order)[step_of_span], first_span[order], len(order)
@@ -124,26 +156,19 @@ def step_time(columns: Columns, spans: StepSpans, nesting: Nesting, self_ns: Int
     finished = np.bincount(step_of_span[is_open[spans.rows]], minlength=steps) == 0
 
     itself, around = enclosing_steps(nesting, spans, len(events))
-    counts = ~is_open[nesting.rows]
-    owned = counts & (around >= 0)
-    rows = nesting.rows[owned]
-    time = self_ns[rows]
-    inner_steps = np.flatnonzero(itself[owned] >= 0)  # these count whole, as what is in them is theirs
-    time[inner_steps] = events.end_ns[rows[inner_steps]] - events.start_ns[rows[inner_steps]]
-    keys, cell = distinct(around[owned].astype(np.int64) * names + events.name[rows])
-    inside = Cells(keys // names, keys % names, sum_by(cell, time, len(keys)))
-    inside_end_ns = max_by(cell, events.end_ns[rows], len(keys))
+    inside, inside_end_ns = _inside(columns, nesting, self_ns, itself, around)
+    free = np.flatnonzero((around < 0) & (itself < 0))
+    free = free[~is_open[nesting.rows[free]]] if is_open.any() else free
 
-    free = np.flatnonzero(counts & (around < 0) & (itself < 0))
+    by_name, by_process, process_of_thread = _Sums(), _Sums(), columns.process_of_thread()
+    by_name.add(step_of_span[inside.owner], inside.name, inside.ns)
+    by_process.add(step_of_span[inside.owner], spans.process[inside.owner], inside.ns)
     windows = _Windows(spans.host[first_span], start_ns, end_ns, len(columns.hosts))
-    step, rows, time = _meanwhile(columns, nesting, self_ns, free, windows)
-    step, time = np.concatenate([step_of_span[inside.owner], step]), np.concatenate([inside.ns, time])
-    name = np.concatenate([inside.name, events.name[rows].astype(np.int64)])
-    process = np.concatenate([spans.process[inside.owner], columns.process_of_thread()[events.thread[rows]]])
-
-    stepping = np.zeros(len(columns.threads), np.bool_)
-    stepping[events.thread[spans.rows]] = True
-    before = _before(columns, nesting, self_ns, free[stepping[events.thread[nesting.rows[free]]]], itself)
+    for step, rows, time in _meanwhile(columns, nesting, self_ns, free, windows):
+        by_name.add(step, events.name.take(rows), time)
+        by_process.add(step, process_of_thread.take(events.thread.take(rows)), time)
+    alone = (spans.process == spans.process[0]).all()  # then nobody can be a straggler
+    before = _before(columns, nesting, self_ns, free[:0] if alone else free, itself)
     return StepTime(
         spans,
         step_of_span,
@@ -155,6 +180,6 @@ def step_time(columns: Columns, spans: StepSpans, nesting: Nesting, self_ns: Int
         start_ns,
         end_ns,
         finished,
-        Cells(*sum_by_pair(step, name, time)),
-        Cells(*sum_by_pair(step, process, time)),
+        by_name.cells(),
+        by_process.cells(),
     )

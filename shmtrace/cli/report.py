@@ -1,5 +1,6 @@
 """`shmtrace report`."""
 
+import os
 import sys
 
 import click
@@ -14,6 +15,7 @@ def command(file: str, everything: bool, as_json: bool) -> None:
 
     FILE is a trace of shmtrace's, or one in Chrome's JSON format.
     """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads spin at import, on cores we can use
     from shmtrace.formats.reading import read
     from shmtrace.report.summary import summarize, to_json
     from shmtrace.report.terminal import print_report

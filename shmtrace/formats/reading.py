@@ -30,7 +30,7 @@ def merge_files(
     *,
     compress: bool = False,
     offsets: Mapping[str, Offset] | None = None,
-    progress: Callable[[float], None] = lambda share: None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[Merged, int]:
     """Merge in bounded memory. Gives what was done, and the number of events written."""
     with (

@@ -10,14 +10,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shmtrace.analysis.deaths import Ending, Endings, Sighting, how_it_ended
+from shmtrace.analysis.deaths import Ending, Endings, Sighting
 from shmtrace.analysis.groups import sum_by
 from shmtrace.analysis.marks import CounterStats, counter_stats, instant_counts
 from shmtrace.analysis.nesting import nest
-from shmtrace.analysis.stats import Stats, stats_table
+from shmtrace.analysis.stats import Durations, Stats, StatsTable
 from shmtrace.analysis.step_spans import step_spans
 from shmtrace.analysis.steps import SharedStep, Step, Steps, Straggler
-from shmtrace.columns import Columns, Flag, Ints, Unattached
+from shmtrace.columns import OWN_CATEGORY, Columns, Flag, Ints, Unattached
+from shmtrace.report import pools
 
 T = TypeVar("T")
 
@@ -79,6 +80,8 @@ class HostSummary:
     dropped: int = 0
     processes: int = 0
     threads: int = 0
+    pools: list[dict[str, Any]] = field(default_factory=list)
+    data_loaders: list[dict[str, Any]] = field(default_factory=list)
     name_count: int = 0
     names: dict[str, Stats] = field(default_factory=dict)
     instant_name_count: int = 0
@@ -160,13 +163,24 @@ def _add_endings(columns: Columns, hosts: list[HostSummary], limits: Limits) -> 
     shown = [process for processes in deaths + survivors for process in processes[: limits.processes]]
     told = dict(zip(shown, endings.tell(shown, limits.spans), strict=True))
     for host, dead, alive in zip(hosts, deaths, survivors, strict=True):
-        host.death_counts = dict(Counter(how_it_ended(endings.processes[process]) for process in dead))
+        host.death_counts = dict(Counter(endings.how[process] for process in dead))
         host.deaths = [told[process] for process in dead[: limits.processes]]
         host.survivor_count, host.survivors = len(alive), [told[process] for process in alive[: limits.processes]]
 
 
-def _add_names(columns: Columns, self_ns: Ints, hosts: list[HostSummary], limits: Limits) -> None:
-    table = stats_table(columns, self_ns, by_host=True)
+def _add_pools(columns: Columns, hosts: dict[str, HostSummary]) -> None:
+    if OWN_CATEGORY not in columns.categories:
+        return
+    found = pools.summarize(columns)
+    for pool in found["pools"]:
+        hosts[pool["host"]].pools.append(pool)
+    for loader in found["data_loaders"]:
+        hosts[loader["host"]].data_loaders.append(loader)
+    for host in islice(hosts.values(), 1):
+        host.notes += found["notes"]
+
+
+def _add_names(columns: Columns, table: StatsTable, hosts: list[HostSummary], limits: Limits) -> None:
     for number, count in enumerate(np.bincount(table.host, minlength=len(hosts)).tolist()):
         hosts[number].name_count, hosts[number].names = count, table.of_host(columns, number, limits.names)
 
@@ -203,9 +217,11 @@ def summarize(columns: Columns, limits: Limits | None = None) -> Summary:
     hosts = list(summary.hosts.values())
     with ThreadPoolExecutor(1) as aside:  # numpy lets go of the GIL, and each part fills fields of its own
         parts = [aside.submit(_add_counts, columns, hosts, limits), aside.submit(_add_endings, columns, hosts, limits)]
+        parts.append(aside.submit(_add_pools, columns, summary.hosts))
+        durations = aside.submit(Durations, columns, by_host=True)
         nesting = nest(columns.events)
         self_ns = nesting.self_ns(columns.events)
-        parts.append(aside.submit(_add_names, columns, self_ns, hosts, limits))
+        parts.append(aside.submit(lambda: _add_names(columns, durations.result().table(self_ns), hosts, limits)))
         if len(spans := step_spans(columns)):
             _add_steps(columns, Steps(columns, spans, nesting, self_ns), summary, limits)
         for part in parts:

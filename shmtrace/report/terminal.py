@@ -6,7 +6,7 @@ from typing import TextIO
 from shmtrace.analysis.deaths import Ending
 from shmtrace.analysis.steps import Step
 from shmtrace.columns import Columns
-from shmtrace.report import words
+from shmtrace.report import pools, words
 from shmtrace.report.page import Page
 from shmtrace.report.summary import HostSummary, Limits, Summary, summarize
 from shmtrace.units import counted, format_duration
@@ -123,6 +123,10 @@ def _endings(page: Page, host: HostSummary) -> None:
 
 
 def _host(page: Page, host: HostSummary, limits: Limits) -> None:
+    if lines := pools.lines({"pools": host.pools, "data_loaders": host.data_loaders, "notes": []}):
+        page.line()
+        for line in lines:
+            page.line(line, style="" if line.startswith(" ") else "bold")
     _names(page, host)
     _marks(page, host)
     _steps(page, host)

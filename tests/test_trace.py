@@ -1,0 +1,165 @@
+import math
+from collections import defaultdict
+
+import pytest
+
+import shmtrace
+from shmtrace.analysis import groups
+from shmtrace.analysis.builder import ColumnsBuilder
+from shmtrace.analysis.nesting import self_times
+from shmtrace.analysis.stats import Stats
+from shmtrace.analysis.step_stats import DeviceStepStats, NodeExecStats
+from shmtrace.columns import Flag, Kind
+from shmtrace.report.summary import summarize
+from shmtrace.trace import Trace, load, merge
+from tests.made import EPOCH, random_columns
+from tests.needs import need_module
+
+
+@pytest.fixture
+def trace():
+    builder = ColumnsBuilder()
+    builder.recording("a", dropped=2)
+    builder.process(10, "parent")
+    builder.thread(11, "main", dropped=3)
+    builder.add("read", EPOCH + 2000, EPOCH + 5500, level=2, category="copy", activity_id=77)
+    builder.add("load", EPOCH + 1000, EPOCH + 9000, args={"rows": 10, "path": "a b", "ok": True, "x": 0.5, "n": None})
+    builder.add("miss", EPOCH + 3000, kind=Kind.INSTANT)
+    builder.recording("b")
+    builder.process(20, "worker")
+    builder.add("load", EPOCH + 20_000, EPOCH + 90_000, flags=Flag.UNFINISHED)
+    return Trace(builder.build())
+
+
+def names(trace):
+    return [event.name for event in trace]
+
+
+def test_events_come_in_order_of_start_with_all_their_fields(trace):
+    load, read, miss, unfinished = trace
+    assert (len(trace), trace.dropped) == (4, 5)
+    assert (read.name, read.kind, read.start_ns, read.duration_ns) == ("read", "span", EPOCH + 2000, 3500)
+    assert (read.level, read.category, read.activity_id, read.args, read.finished) == (2, "copy", 77, {}, True)
+    assert (read.host, read.pid, read.tid, read.process_name, read.thread_name) == ("a", 10, 11, "parent", "main")
+    assert repr(load.args) == "{'rows': 10, 'path': 'a b', 'ok': True, 'x': 0.5, 'n': None}"
+    assert (miss.kind, unfinished.finished, unfinished.end_lost) == ("instant", False, False)
+
+
+def test_select_keeps_what_meets_every_condition(trace):
+    assert names(trace.select(name="load")) == ["load", "load"]
+    assert names(trace.select(name=["read", "miss"], kind="span")) == ["read"]
+    assert names(trace.select(category="copy")) == ["read"]
+    assert [event.pid for event in trace.select(host="b")] == [event.pid for event in trace.select(pid=20)] == [20]
+    assert [event.args["rows"] for event in trace.select(pid=10).select("load")] == [10]
+    assert not trace.select(name="loa")
+
+
+def test_a_time_window_holds_its_start_and_not_its_end(trace):
+    assert names(trace.select(start_ns=EPOCH + 3000, end_ns=EPOCH + 3001)) == ["load", "read", "miss"]
+    assert names(trace.select(end_ns=EPOCH + 3000)) == ["load", "read"]
+    assert names(trace.select(start_ns=EPOCH + 5500, end_ns=EPOCH + 20_000)) == ["load"]
+
+
+def test_select_refuses_what_could_never_match(trace):
+    with pytest.raises(ValueError, match="'spans' is no kind of event"):
+        trace.select(kind="spans")
+    with pytest.raises(TypeError, match="pid must be an integer"):
+        trace.select(pid="10")
+
+
+def test_unfinished_spans_are_counted_apart(trace):
+    assert trace.stats() == {
+        "load": Stats(1, 1, 8000, 4500, 8000, 8000, 8000, 8000),
+        "read": Stats(1, 0, 3500, 3500, 3500, 3500, 3500, 3500),
+    }
+    assert trace.select(host="b").stats() == {"load": Stats(0, 1, 0, 0, None, None, None, None)}
+
+
+def test_a_selection_keeps_self_times_and_the_count_of_loss(trace):
+    part = trace.select(name="load").select(host="a")
+    assert (part.stats()["load"].self_ns, part.dropped) == (4500, 5)
+
+
+def stats_by_definition(columns, host=None):
+    events, found = columns.events, defaultdict(lambda: ([], [], []))
+    for row, own in enumerate(self_times(events).tolist()):
+        on = columns.hosts[columns.host_of_thread()[events.thread[row]]]
+        if events.kind[row] == Kind.SPAN and host in (None, on):
+            durations, selves, unfinished = found[columns.names[events.name[row]]]
+            if events.flags[row] & Flag.UNFINISHED:
+                unfinished.append(row)
+            else:
+                durations.append(int(events.end_ns[row] - events.start_ns[row]))
+                selves.append(own)
+    return {
+        name: Stats(
+            *(len(times), len(unfinished), sum(times), sum(selves)),
+            *(sorted(times)[max(math.ceil(len(times) * p / 100), 1) - 1] if times else None for p in (0, 50, 99, 100)),
+        )
+        for name, (times, selves, unfinished) in found.items()
+    }
+
+
+@pytest.mark.parametrize("events", [0, 3, 400])
+def test_stats_follow_their_definitions_for_the_whole_and_for_each_host(events, monkeypatch):
+    monkeypatch.setattr(groups, "BLOCK", 64)
+    for seed in range(12):
+        columns = merge([Trace(random_columns(seed + n, events, f"h{n}")) for n in (0, 100, 200)])._columns
+        assert Trace(columns).stats() == stats_by_definition(columns)
+        for name, host in summarize(columns).hosts.items():
+            assert host.names == stats_by_definition(columns, name)
+
+
+def test_stats_hold_for_spans_that_last_decades():
+    builder = ColumnsBuilder()
+    for number in range(40):
+        builder.add(f"name {number % 20}", 0, EPOCH - number)
+    assert Trace(builder.build()).stats() == stats_by_definition(builder.build())
+
+
+def test_step_stats_have_host_tracers_fields_and_leave_out_the_unfinished(trace):
+    nodes = [
+        NodeExecStats("load", "rows=10,path=a b,ok=True,x=0.5,n=None", EPOCH // 1000 + 1, 8, 11),
+        NodeExecStats("read", "", EPOCH // 1000 + 2, 3, 11),
+    ]
+    assert trace.step_stats() == {
+        "a": DeviceStepStats("/host:CPU", nodes, {11: "main"}),
+        "b": DeviceStepStats("/host:CPU", [], {20: "MainThread"}),
+    }
+
+
+@pytest.mark.parametrize("events", [0, 80])
+def test_the_pandas_table_agrees_with_iteration(events):
+    need_module("pandas")
+    trace = Trace(random_columns(1, events))
+    rows = trace.to_pandas().to_dict("records")
+    assert len(rows) == events
+    for row, event in zip(rows, trace, strict=True):
+        assert 0 <= row.pop("self_ns") <= event.duration_ns
+        assert row == {key: getattr(event, key) for key in row}
+
+
+def test_an_empty_trace_answers_every_question(tmp_path):
+    merge([]).save(tmp_path / "empty.npz")
+    empty = load(tmp_path / "empty.npz")
+    assert [list(empty), empty.steps(), empty.tasks(), empty.batches(), list(empty.select("x"))] == [[]] * 5
+    assert empty.stats() == empty.step_stats() == {}
+
+
+def test_a_saved_selection_holds_no_text_of_the_events_left_out(trace, tmp_path):
+    trace.select(name="read").save(tmp_path / "part.npz")
+    assert names(load(tmp_path / "part.npz")) == ["read"]
+    assert b"a b" not in (tmp_path / "part.npz").read_bytes()
+
+
+def test_load_goes_by_what_a_file_holds_and_not_by_its_name(trace, tmp_path):
+    trace.save(tmp_path / "ours.json")
+    trace.export(tmp_path / "theirs.npz", format="chrome")
+    assert names(load(tmp_path / "ours.json")) == names(load(tmp_path / "theirs.npz")) == names(trace)
+
+
+def test_a_missing_or_empty_file_or_a_directory_gets_one_line(tmp_path):
+    (tmp_path / "empty").touch()
+    for name, cause in (("absent", "No such file"), ("empty", "is empty"), (".", "Is a directory")):
+        with pytest.raises(shmtrace.Error, match=cause):
+            load(tmp_path / name)
