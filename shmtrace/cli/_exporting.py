@@ -1,9 +1,6 @@
 """What `export` and `view` share: choosing a part of a trace, and writing it with a progress bar."""
 
-import contextlib
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
@@ -11,6 +8,7 @@ import numpy as np
 
 from shmtrace.cli import say
 from shmtrace.cli._options import duration
+from shmtrace.cli._progress import progress_bar
 from shmtrace.columns import Columns, Flag, Kind
 from shmtrace.errors import Error
 from shmtrace.formats.export import export, part
@@ -18,7 +16,6 @@ from shmtrace.trace import load
 from shmtrace.units import counted, format_duration
 
 VIEWER_EVENTS = 3_000_000  # Perfetto takes about 450 MB a million, and a browser gives a tab about 2 GB
-PROGRESS_AFTER_S = 0.5
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -50,28 +47,6 @@ def load_part(path: str, start: int | None, end: int | None, min_duration: int |
     return chosen
 
 
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """Appears only on a terminal, and only once the work has proved long."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    bar = Progress(console=Console(stderr=True), transient=True, auto_refresh=False)
-    task, due = bar.add_task("exporting"), time.monotonic() + PROGRESS_AFTER_S
-
-    with contextlib.ExitStack() as stack:
-
-        def update(done: int, total: int) -> None:
-            nonlocal due
-            if time.monotonic() >= due and sys.stderr.isatty():
-                bar.update(task, completed=done, total=total, refresh=bar.live.is_started)
-                if not bar.live.is_started:
-                    stack.enter_context(bar)
-                due = time.monotonic() + 0.1
-
-        yield update
-
-
 def _hint_at_less(columns: Columns) -> None:
     events = columns.events
     durations = (events.end_ns - events.start_ns)[events.of_kind(Kind.SPAN)]
@@ -86,7 +61,7 @@ def _hint_at_less(columns: Columns) -> None:
 def write(columns: Columns, path: str, format: str) -> None:
     if format != "parquet" and len(columns.events) > VIEWER_EVENTS:
         _hint_at_less(columns)
-    with _progress_bar() as progress:
+    with progress_bar("exporting") as progress:
         export(columns, path, format=format, progress=progress)
     if columns.dropped:
         say(f"{counted(columns.dropped, 'event')} lost while recording, and missing here too")

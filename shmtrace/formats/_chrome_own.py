@@ -75,7 +75,7 @@ class OwnReader:
         duration = fields.nanoseconds(event["dur"]) if kind == Kind.SPAN else 0
         if duration < 0 or id_ >> 64 or level not in range(256) or flags not in range(256 if kind == Kind.SPAN else 1):
             raise ValueError
-        if flags & Flag.UNFINISHED:
+        if flags and flags & Flag.UNFINISHED:
             args = {key: value for key, value in args.items() if key not in self._added_keys}
         self._builder.add(
             fields.text(event["name"]),

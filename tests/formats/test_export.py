@@ -117,7 +117,7 @@ def test_progress_rises_to_the_whole():
 
 
 def test_the_progress_bar_is_for_terminals_only():
-    arguments, at_once = ("run.npz", "--out", "x.json"), "exporting.PROGRESS_AFTER_S = 0"
+    arguments, at_once = ("run.npz", "--out", "x.json"), "import shmtrace.cli._progress as p; p.PROGRESS_AFTER_S = 0"
     assert "exporting" not in cli(*arguments, prelude=at_once).stderr
     screen, terminal = pty.openpty()
     with open(screen, "rb", buffering=0) as screen:
