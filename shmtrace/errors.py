@@ -11,3 +11,7 @@ class Busy(Error):
     """The channel is already being recorded."""
 
     __module__ = "shmtrace"
+
+
+class NoSharedMemory(Error):
+    """/dev/shm is missing, read-only or full."""

@@ -1,5 +1,6 @@
 """The `shmtrace` command. Each subcommand is the `command` of the module of its name, imported only when used."""
 
+import contextlib
 import importlib
 import os
 import signal
@@ -7,6 +8,9 @@ import sys
 
 import click
 
+from shmtrace._native import writer
+from shmtrace.channel import own
+from shmtrace.channel.control import Channel
 from shmtrace.errors import Error
 from shmtrace.units import printable
 
@@ -35,7 +39,15 @@ def say(message: str) -> None:
     click.echo(f"shmtrace: {printable(message)}", err=True)
 
 
+def _leave_own_channel() -> None:
+    """Importing shmtrace has opened it, and perhaps made it; but a command is no traced program."""
+    writer.use_channel(None)
+    with contextlib.suppress(Error):
+        Channel(own.current(), os.geteuid()).close()
+
+
 def main() -> None:
+    _leave_own_channel()
     try:
         status = _shmtrace.main(prog_name="shmtrace", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -1,0 +1,85 @@
+"""What the C writer asks of Python, on its slow paths. It imports nothing that the program has not."""
+
+import os
+import sys
+from _thread import get_ident, get_native_id
+
+_modules = sys.modules
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
+_CLOSERS = {"(": ")", "[": "]", "{": "}", '"': '"', "'": "'"}
+_SPACES = " \t\n\r\v\f"
+
+
+def lane() -> object:
+    """The task or greenlet that is running; None for the thread itself."""
+    try:
+        if (asyncio := _modules.get("asyncio")) and (loop := asyncio._get_running_loop()):
+            return asyncio.current_task(loop)
+        if (greenlet := _modules.get("greenlet")) and (current := greenlet.getcurrent()).parent is not None:
+            return current
+        if trio := _modules.get("trio"):
+            return trio.lowlevel.current_task()
+    except (AttributeError, RuntimeError):  # half imported, shutting down, or in no task
+        pass
+    return None
+
+
+def rank() -> int | None:
+    """This process's rank, as the launcher of a distributed job gives it."""
+    for variable in _RANK_VARIABLES:
+        value = os.environ.get(variable, "")
+        if value.isdecimal() and len(value) < 10:
+            return int(value)
+    return None
+
+
+def describe() -> tuple[str | None, str, int | None]:
+    """The default names of this thread and this process, and its rank."""
+    # threading.current_thread() would make up a thread object for a thread that threading did not start.
+    thread = getattr(_modules.get("threading"), "_active", {}).get(get_ident())
+    process = getattr(_modules.get("multiprocessing.process"), "_current_process", None)
+    thread_name = thread.name if thread else "MainThread" if get_native_id() == os.getpid() else None
+    return thread_name, process.name if process else "MainProcess", rank()
+
+
+def _pairs(text: str) -> list[str]:
+    """`text` split at the commas outside quotes and brackets."""
+    if _CLOSERS.keys().isdisjoint(text):
+        return text.split(",")
+    pairs, start = [], 0
+    awaited: list[str] = []
+    for at, char in enumerate(text):
+        if awaited and char == awaited[-1]:
+            awaited.pop()
+        elif awaited and awaited[-1] in "\"'":
+            continue
+        elif char in _CLOSERS:
+            awaited.append(_CLOSERS[char])
+        elif char == "," and not awaited:
+            pairs.append(text[start:at])
+            start = at + 1
+    return [*pairs, text[start:]]
+
+
+def _typed(text: str) -> int | float | str:
+    if text.strip("0123456789+-.eE") or not text.isascii() or "_" in text:
+        return text
+    try:
+        if not text.lstrip("+-").isdecimal():
+            return float(text)
+        return number if -(2**63) <= (number := int(text)) < 2**63 else text
+    except ValueError:
+        return text
+
+
+def split_name(written: str) -> tuple[str, tuple[int | float | str, ...]]:
+    """TraceMe's `name#key=value,key=value#` as the name and (key, value, key, value)."""
+    if not written.endswith("#"):
+        return written, ()
+    name, metadata = [*written[:-1].split("#", 2), ""][:2]
+    arguments: list[int | float | str] = []
+    for pair in _pairs(metadata):
+        key, _, value = pair.partition("=")
+        if (key := key.strip(_SPACES)) and (value := value.strip(_SPACES)):
+            arguments += key, _typed(value)
+    return name.strip(_SPACES), tuple(arguments)

@@ -1,0 +1,120 @@
+/* Writing events. The fast paths are inline here; what they cannot do is left to events.c. */
+#pragma once
+
+#include "clock.h"
+#include "rings.h"
+
+/* A label as the program holds it, with what the last lookup found: a stamp, the filter's verdict and the index. */
+struct st_label {
+    st_atomic64 cache;
+    const char *text;
+    size_t size;
+};
+
+struct st_arg {
+    struct st_label *key; /* NULL for ST_TRACK */
+    enum st_type type;
+    uint64_t value; /* for text, its size */
+    const char *text;
+};
+
+/* What an event says beyond its head record. */
+struct st_extras {
+    const struct st_arg *args;
+    size_t count; /* at most ST_ARGS_MAX - 1 */
+    st_waiter wait;
+};
+
+enum { ST_NO_ENTRY = ST_OPEN_ENTRIES };
+
+struct st_span {
+    uint64_t id; /* 0 unless it is open and recorded */
+    uint64_t start, tag;
+    uint32_t process; /* the attachment it began in */
+    uint16_t thread;  /* its slot there; set with `entry` */
+    uint16_t entry;   /* of that slot's open spans, or ST_NO_ENTRY if a start record was written */
+};
+
+static inline uint64_t st_state(void) { return st_acquire(&st_control->state); }
+
+/* The label's index if that is cached and the filter lets it pass; else 0. */
+static inline uint64_t st_cached_index(const struct st_writer *writer, const struct st_label *label) {
+    uint64_t index = st_acquire(&label->cache) ^ writer->stamp;
+    return index <= ST_LABEL_MASK ? index : 0;
+}
+
+static inline uint64_t st_tag(const struct st_writer *writer, unsigned kind, unsigned level, uint64_t index) {
+    return kind | level << ST_LEVEL_SHIFT | index << ST_LABEL_SHIFT | writer->lane;
+}
+
+static inline uint64_t st_take_id(struct st_writer *writer) {
+    uint64_t id = writer->next_id;
+    if (st_unlikely(!(uint32_t)(writer->next_id += 2))) writer->ready_era = 0;
+    return id;
+}
+
+static inline void st_publish(struct st_writer *writer, uint64_t head) {
+    st_test_point("records_written");
+    st_release(&writer->ring->head, writer->head = head); /* from here on the event outlives the process */
+    st_test_point("records_published");
+}
+
+/* Needs a free entry. */
+static inline void st_open_span(struct st_writer *writer, struct st_span *span, uint64_t tag) {
+    unsigned entry = (unsigned)__builtin_ctz(writer->free_entries);
+    writer->free_entries &= writer->free_entries - 1;
+    struct st_open *open = &writer->slot->open[entry];
+    uint64_t id = st_take_id(writer), start = st_now(writer->use_counter);
+    *span = (struct st_span){id, start, tag, writer->process, writer->slot_index, (uint16_t)entry};
+    /* Each is a release: a reader that sees the new start or tag also sees that the entry's last id is gone. */
+    st_release(&open->start, start);
+    st_release(&open->tag, tag);
+    st_test_point("open_filled");
+    st_release(&open->id, id); /* from here on the span outlives the process */
+    st_test_point("open_published");
+}
+
+/* Begins a span with no arguments, whose level passes the gate of `state`. False: use st_admit and st_begin. */
+static inline bool st_begin_fast(struct st_writer *writer, uint64_t state, struct st_span *span, unsigned level,
+                                 const struct st_label *label) {
+    uint64_t index = st_cached_index(writer, label);
+    if (st_unlikely(writer->ready_era != st_era(state) || !index || !writer->free_entries)) return false;
+    st_open_span(writer, span, st_tag(writer, ST_SPAN, level, index));
+    return true;
+}
+
+/* Ends an open span, with no arguments. False: use st_end. */
+static inline bool st_end_fast(struct st_span *span) {
+    struct st_writer *writer = st_this_writer;
+    uint64_t id = span->id, head = writer->head;
+    unsigned entry = span->entry;
+    if (st_unlikely(st_serial_of(id) != writer->serial || entry == ST_NO_ENTRY || head == writer->limit)) return false;
+    writer->records[head & writer->mask] = (struct st_record){id, span->start, st_now(writer->use_counter), span->tag};
+    st_publish(writer, head + 1);
+    st_release(&writer->slot->open[entry].id, 0); /* only now, so that it is never in neither place */
+    writer->free_entries |= 1u << entry;
+    span->id = 0;
+    return true;
+}
+
+/* Whether an event of this level and label would be recorded. */
+bool st_active(unsigned level, struct st_label *label);
+
+/* This thread's writer, if such an event is to be written; one that cannot be, for want of a slot, is counted.
+ * The next three follow it at once, with nothing between that could record, fork or change the channel. */
+struct st_writer *st_admit(unsigned level, struct st_label *label, st_waiter wait);
+
+void st_begin(struct st_writer *writer, struct st_span *span, unsigned flags, unsigned level, struct st_label *label,
+              const struct st_extras *extras);
+
+/* Writes an instant, a counter, either end of a flow or, for ST_START, an activity. Gives its id, or 0 if dropped.
+ * A flow that leaves with no token has its id as one. */
+uint64_t st_mark(struct st_writer *writer, enum st_kind kind, unsigned level, struct st_label *label, uint64_t token,
+                 const struct st_extras *extras);
+
+void st_complete(struct st_writer *writer, unsigned level, struct st_label *label, uint64_t start_ns, uint64_t end_ns,
+                 const struct st_extras *extras);
+
+/* These two work on any thread and at any level. */
+void st_end(struct st_span *span, const struct st_extras *extras);
+void st_end_activity(uint64_t id, const struct st_extras *extras);

@@ -1,0 +1,32 @@
+/* What the files of the module shmtrace._native.reader share. Its objects are each for one thread at a time.
+ * reader.pyi describes every method. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <errno.h>
+
+#include "../core/system.h"
+
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+#define NOTHING PyObject *Py_UNUSED(nothing)
+
+extern PyTypeObject ControlType, BufferType, PairingType;
+int add_row_types(PyObject *module);
+
+static inline PyObject *raise_errno(int negative_errno, const char *path) {
+    errno = -negative_errno;
+    return PyErr_SetFromErrnoWithFilename(PyExc_OSError, path);
+}
+
+/* Text of a fixed field in shared memory, which may be anything. */
+static inline PyObject *read_text(const char *field, size_t size) {
+    return PyUnicode_DecodeUTF8(field, (Py_ssize_t)strnlen(field, size), "replace");
+}
+
+/* Takes the reference to `item`, which may be NULL. On failure it frees the list too, and sets it to NULL. */
+static inline void append_new(PyObject **list, PyObject *item) {
+    if (*list && (!item || PyList_Append(*list, item))) Py_CLEAR(*list);
+    Py_XDECREF(item);
+}

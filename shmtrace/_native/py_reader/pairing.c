@@ -1,0 +1,160 @@
+/* Pairing: joins starts with their ends, in whichever order they come, in bounded memory. */
+#include "rows.h"
+
+#include "../core/halves.h"
+#include "../core/pack.h"
+
+typedef struct {
+    PyObject_HEAD
+    bool making_rows; /* else it only keeps track of what is open */
+    bool full;        /* nothing more is let in, so whatever waits has its other half ahead of it, or has none */
+    size_t stray_ends;
+    struct st_halves halves;
+    struct rows rows;
+    struct bytes output; /* packed */
+    struct st_codec output_codec;
+} Pairing;
+
+static PyObject *pairing_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    int making_rows;
+    Pairing *self = PyArg_ParseTuple(args, "p", &making_rows) ? (Pairing *)type->tp_alloc(type, 0) : NULL;
+    if (self) self->making_rows = making_rows;
+    return (PyObject *)self;
+}
+
+static void pairing_dealloc(PyObject *object) {
+    Pairing *self = (Pairing *)object;
+    st_clear_halves(&self->halves);
+    clear_rows(&self->rows);
+    free(self->output.data);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static int output(Pairing *self, struct group group) {
+    if (!self->output.size) self->output_codec = (struct st_codec){0};
+    unsigned char *out = reserve(&self->output, group.count * ST_PACKED_RECORD_MAX);
+    if (!out) return -1;
+    self->output.size += (size_t)(st_pack_group(&self->output_codec, out, group.records, group.count) - out);
+    return 0;
+}
+
+static inline int emit(Pairing *self, struct group first, struct group end) {
+    return self->making_rows ? add_row(&self->rows, first, end) : 0;
+}
+
+static unsigned kind_of(struct group group) { return st_kind_of(group.records->tag); }
+static struct group group_of(const struct st_half *half) { return (struct group){half->group, half->count}; }
+
+static int take_half(Pairing *self, struct group half) {
+    const struct st_half *waiting = st_find_half(&self->halves, half.records->id);
+    if (!waiting) {
+        if (!self->full && st_add_half(&self->halves, half.records, half.count)) return 0;
+        self->full = self->making_rows;
+        return self->making_rows ? output(self, half) : 0;
+    }
+    struct group other = group_of(waiting);
+    if (kind_of(other) == kind_of(half)) {
+        self->stray_ends += kind_of(half) == ST_END;
+        return 0;
+    }
+    int failed = kind_of(half) == ST_START ? emit(self, half, other) : emit(self, other, half);
+    st_remove_half(&self->halves, half.records->id);
+    return failed;
+}
+
+static PyObject *pairing_feed(Pairing *self, PyObject *args) {
+    const unsigned char *in;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y#", &in, &size)) return NULL;
+    const unsigned char *end = in + size;
+    struct st_codec codec = {0};
+    /* A start is most often followed by its own end, so it is held aside for one turn before it goes in the table. */
+    struct st_record space[2][ST_LARGE_RECORDS];
+    struct group held = {0};
+    int failed = 0;
+    while (in < end && !failed) {
+        struct st_record *records = space[held.records == space[0]];
+        struct group group = {records, st_unpack_group(&codec, &in, end, records)};
+        if (!group.count) return PyErr_Format(PyExc_ValueError, "damaged records");
+        unsigned kind = kind_of(group);
+        if (kind != ST_START && kind != ST_END) {
+            failed = emit(self, group, (struct group){0});
+        } else if (kind == ST_END && held.count && held.records->id == records->id) {
+            failed = emit(self, held, group);
+            held = (struct group){0};
+        } else if (kind == ST_END) {
+            failed = take_half(self, group);
+        } else {
+            failed = held.count && take_half(self, held);
+            held = group;
+        }
+    }
+    return failed || (held.count && take_half(self, held)) ? NULL : take_bytes(&self->output);
+}
+
+#define FOR_EACH_HALF(half)                               \
+    for (size_t at = 0; at < self->halves.capacity; at++) \
+        for (struct st_half *half = self->halves.cells[at].half; half; half = NULL)
+
+static PyObject *pairing_flush(Pairing *self, NOTHING) {
+    FOR_EACH_HALF(half) {
+        if (kind_of(group_of(half)) == ST_END)
+            self->stray_ends++;
+        else if (emit(self, group_of(half), (struct group){0}))
+            return NULL;
+    }
+    st_clear_halves(&self->halves);
+    size_t stray_ends = self->stray_ends;
+    self->stray_ends = 0;
+    self->full = false;
+    return PyLong_FromSize_t(stray_ends);
+}
+
+static PyObject *pairing_row_count(Pairing *self, NOTHING) { return PyLong_FromSize_t(count_rows(&self->rows)); }
+static PyObject *pairing_take(Pairing *self, NOTHING) { return take_rows(&self->rows); }
+
+static PyObject *pairing_waiting(Pairing *self, PyObject *args) {
+    Py_ssize_t limit = PY_SSIZE_T_MAX;
+    if (!PyArg_ParseTuple(args, "|n", &limit)) return NULL;
+    FOR_EACH_HALF(half) {
+        if (limit-- > 0 && output(self, group_of(half))) return NULL;
+    }
+    return take_bytes(&self->output);
+}
+
+static PyObject *pairing_discard(Pairing *self, PyObject *given) {
+    uint64_t id = PyLong_AsUnsignedLong(given);
+    if (PyErr_Occurred()) return NULL;
+    st_remove_half(&self->halves, id);
+    Py_RETURN_NONE;
+}
+
+static PyObject *pairing_prune(Pairing *self, PyObject *wanted) {
+    PyObject *kept = PySet_New(NULL);
+    struct st_halves pruned = {0};
+    FOR_EACH_HALF(half) {
+        PyObject *serial = kept ? PyLong_FromUnsignedLong(st_serial_of(half->group->id)) : NULL;
+        int keep = !serial ? -1 : kind_of(group_of(half)) == ST_END ? !half->old : PySequence_Contains(wanted, serial);
+        if (keep < 0 || (keep && PySet_Add(kept, serial))) Py_CLEAR(kept);
+        if (keep > 0 && st_add_half(&pruned, half->group, half->count)) st_find_half(&pruned, half->group->id)->old = true;
+        Py_XDECREF(serial);
+    }
+    st_clear_halves(&self->halves);
+    self->halves = pruned;
+    return kept;
+}
+
+#define ENTRY(name, convention) {#name, METHOD(pairing_##name), convention, NULL}
+static PyMethodDef pairing_methods[] = {
+    ENTRY(feed, METH_VARARGS),    ENTRY(flush, METH_NOARGS), ENTRY(row_count, METH_NOARGS), ENTRY(take, METH_NOARGS),
+    ENTRY(waiting, METH_VARARGS), ENTRY(discard, METH_O),    ENTRY(prune, METH_O),          {0},
+};
+
+PyTypeObject PairingType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "shmtrace._native.reader.Pairing",
+    .tp_basicsize = sizeof(Pairing),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = pairing_new,
+    .tp_dealloc = pairing_dealloc,
+    .tp_methods = pairing_methods,
+};

@@ -1,0 +1,140 @@
+/* What the files of the module shmtrace._native.writer share. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "../core/events.h"
+
+#if PY_VERSION_HEX < 0x030d0000
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+#endif
+
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* Made once, when the module is first imported. */
+extern struct constants {
+    PyObject *level, *category, *name, *track, *error, *value, *step, *flow, *left_out; /* interned strings */
+    PyObject *lane, *describe, *split_name;                                             /* from _support.py */
+} constants;
+
+/* ---- labels.c ---- */
+
+typedef struct {
+    PyObject_VAR_HEAD
+    struct st_label label;
+    PyObject *arguments; /* from name#key=value#: (key, value, ...), or NULL */
+    char text[];
+} Label;
+
+#define AS_KEY Py_None /* in place of a category: the name is an argument's key */
+
+int init_labels(void);
+Label *get_label_slow(PyObject *name, PyObject *category);
+
+/* The UTF-8 of a str, or of at least its first `limit` + 1 bytes. *owner is a new reference to what holds them. */
+const char *get_utf8(PyObject *text, Py_ssize_t limit, Py_ssize_t *size, PyObject **owner);
+
+/* Copies at most `limit` bytes of a str, and marks it if it was cut. Gives the size, or -1. */
+Py_ssize_t copy_cut(char *to, PyObject *text, Py_ssize_t limit);
+
+#ifndef Py_GIL_DISABLED
+enum { RECENT_LABELS = 1024 };
+extern struct recent_label {
+    PyObject *name, *category;
+    Label *label;
+} recent_labels[RECENT_LABELS];
+
+static inline struct recent_label *recent_label(PyObject *name, PyObject *category) {
+    return &recent_labels[((uintptr_t)name >> 4 ^ (uintptr_t)category >> 6) % RECENT_LABELS];
+}
+#endif
+
+/* A new reference. The category is NULL for the default one. Names are mostly constants, found by their address. */
+static inline Label *get_label(PyObject *name, PyObject *category) {
+#ifndef Py_GIL_DISABLED
+    struct recent_label *recent = recent_label(name, category);
+    if (st_likely(recent->name == name && recent->category == category)) return (Label *)Py_NewRef(recent->label);
+#endif
+    return get_label_slow(name, category);
+}
+
+/* ---- calls.c: the keywords of a call ---- */
+
+struct keywords { /* all borrowed */
+    unsigned level;
+    PyObject *category;
+    PyObject *special;   /* the value of the one further keyword that the function keeps for itself */
+    Py_ssize_t count;    /* of the rest, which are the event's arguments */
+    PyObject **pairs;    /* key, value, key, value... */
+    PyObject *few[2 * 8];
+};
+
+/* `special` is NULL, or the name of that further keyword. After success, call release_keywords. */
+int read_keywords(struct keywords *keywords, PyObject *const *values, PyObject *names, PyObject *special);
+static inline void release_keywords(struct keywords *keywords) {
+    if (keywords->pairs != keywords->few) PyMem_Free(keywords->pairs);
+}
+
+int read_level(PyObject *value, unsigned lowest, unsigned *level);
+int read_category(PyObject *value, PyObject **category); /* None gives NULL */
+int check_text(PyObject *value, const char *what);
+int check_count(const char *function, Py_ssize_t given, Py_ssize_t least, Py_ssize_t most);
+
+/* ---- arguments.c: Python values as arguments of an event ---- */
+
+struct arguments {
+    struct st_extras extras;
+    size_t held_count, left_out;
+    struct st_arg args[ST_ARGS_MAX];
+    PyObject *held[2 * ST_ARGS_MAX];
+};
+
+static inline bool is_plain_value(PyObject *value) {
+    return PyLong_CheckExact(value) || PyUnicode_CheckExact(value) || PyFloat_CheckExact(value) || PyBool_Check(value) ||
+           value == Py_None;
+}
+
+PyObject *to_plain_value(PyObject *value); /* a new reference to what is stored of it; may run its __str__ */
+
+void init_arguments(struct arguments *arguments);
+int add_arguments(struct arguments *arguments, PyObject *const *pairs, Py_ssize_t count);
+int add_label_arguments(struct arguments *arguments, const Label *label);
+int add_own_argument(struct arguments *arguments, PyObject *key, PyObject *value); /* past the limit too; NULL: a track */
+int finish_arguments(struct arguments *arguments);
+void release_arguments(struct arguments *arguments);
+
+/* ---- thread.c ---- */
+
+/* It changes whenever another task or greenlet may be running. Never 0. */
+static inline uint64_t context_version(void) { return PyThreadState_Get()->context_ver + 1; }
+
+/* st_admit, with the thread's names and lane up to date. Check PyErr_Occurred after it and after the write: a signal
+ * handler may raise while a lossless writer waits. */
+struct st_writer *admit(unsigned level, Label *label);
+bool wait_without_gil(st_atomic32 *word, uint32_t value, unsigned milliseconds);
+
+/* ---- span.c ---- */
+
+extern PyTypeObject SpanType;
+int init_span_type(void);
+PyObject *make_step(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *names);
+
+int begin_span_slow(struct st_span *span, unsigned flags, unsigned level, Label *label, PyObject *const *pairs,
+                    Py_ssize_t count);
+int end_span_slow(struct st_span *span, PyObject *late, PyObject *error_type);
+
+/* For a level that passes the gate of `state`. span->id stays 0 if it is not recorded. */
+static inline int begin_plain_span(struct st_span *span, uint64_t state, unsigned level, Label *label) {
+    uint64_t context = context_version();
+    struct st_writer *writer = st_this_writer;
+    if (st_likely(writer->context == context && !label->arguments && st_begin_fast(writer, state, span, level, &label->label)))
+        return 0;
+    return begin_span_slow(span, 0, level, label, NULL, 0);
+}
+
+/* ---- traced.c, marks.c, settings.c, pauses.c ---- */
+
+extern PyTypeObject TracedType;
+extern PyMethodDef mark_functions[], setting_functions[], pause_functions[];

@@ -1,0 +1,1 @@
+"""Channels: their names, their segments in shared memory, and their level."""

@@ -1,0 +1,94 @@
+"""Making and removing the buffer of a recording."""
+
+import contextlib
+import errno
+import os
+
+import posix_ipc
+
+from shmtrace._native import reader
+from shmtrace.channel import names
+from shmtrace.channel.control import Channel
+from shmtrace.errors import Error, NoSharedMemory
+from shmtrace.units import format_size
+
+DEFAULT_SIZE = 64 << 20
+_CLOCK_SOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
+
+
+def _free() -> int:
+    status = os.statvfs(reader.DIRECTORY)
+    return status.f_bavail * status.f_frsize if status.f_blocks else reader.BUFFER_MAX  # no blocks: no limit
+
+
+def _counter_is_trusted() -> bool:
+    """Where the kernel keeps time by the cycle counter, it is steady and the same on every core."""
+    if os.environ.get("SHMTRACE_CLOCK") == "monotonic":
+        return False
+    with contextlib.suppress(OSError), open(_CLOCK_SOURCE) as file:
+        return file.read().strip() == reader.COUNTER_SOURCE
+    return False
+
+
+def _random() -> int:
+    return int.from_bytes(os.urandom(4)) or 1
+
+
+def _reserve(path: str, uid: int, size: int) -> None:
+    memory = posix_ipc.SharedMemory("/" + os.path.basename(path), posix_ipc.O_CREX, mode=0o600, size=0)
+    try:
+        os.fchmod(memory.fd, 0o600)
+        os.fchown(memory.fd, uid, -1)
+        os.posix_fallocate(memory.fd, 0, size)  # a file that is only sized gives SIGBUS once /dev/shm is full
+    except BaseException:
+        memory.unlink()
+        raise
+    finally:
+        memory.close_fd()
+
+
+def create(channel: Channel, size: int | None) -> tuple[reader.Buffer, int]:
+    """A fresh buffer and its generation. With no size it takes the default, or a quarter of what is free."""
+    wanted = size or min(DEFAULT_SIZE, _free() // 4)
+    generation = _random()
+    path = channel.buffer_path(generation)
+    try:
+        if not reader.BUFFER_MIN <= wanted <= _free():
+            raise OSError(errno.ENOSPC, "")
+        _reserve(path, channel.uid, wanted)
+        buffer = reader.Buffer(path, channel.uid)
+    except OSError as error:
+        unlink(path)
+        if size and error.errno == errno.ENOSPC and _free() >= 4 * reader.BUFFER_MIN:
+            message = f"a buffer of {format_size(size)} does not fit in the {format_size(_free())} free in /dev/shm"
+            raise Error(f"{message}; ask for less, or enlarge it (in Docker, with --shm-size)") from None
+        raise names.cannot_open(channel.name, error) from None
+    except posix_ipc.Error as error:
+        raise NoSharedMemory(f"cannot make a buffer in /dev/shm: {error}") from None
+    buffer.initialize(_counter_is_trusted(), _random())
+    buffer.hold()
+    return buffer, generation
+
+
+def unlink(path: str) -> None:
+    with contextlib.suppress(posix_ipc.Error, OSError):
+        posix_ipc.unlink_shared_memory("/" + os.path.basename(path))
+
+
+def reopen(path: str, uid: int) -> reader.Buffer | None:
+    """The buffer of a collector that died, now ours; None if it is gone, or is no buffer."""
+    try:
+        buffer = reader.Buffer(path, uid)
+    except OSError:
+        return None
+    if not buffer.hold():
+        raise Error(f"another collector is draining {path}; stop it first")
+    return buffer
+
+
+def discard(path: str, uid: int) -> None:
+    """Throw away a dead collector's buffer, which writers may still map."""
+    if buffer := reopen(path, uid):
+        buffer.retire()
+        buffer.close()
+    unlink(path)

@@ -1,0 +1,127 @@
+"""A channel from outside: its level, who records it, and which channels there are."""
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+from shmtrace._native import reader
+from shmtrace.channel import names
+from shmtrace.errors import Error
+
+_SEGMENT = re.compile(rf"shmtrace-{reader.LAYOUT}-(\d{{1,10}})-([\w.@-]+)(?:\+([0-9a-f]{{8}}))?", re.ASCII)
+
+
+class State(NamedTuple):
+    level: int
+    filter: str  # categories with commas between; empty if all pass
+    generation: int  # 0 unless a recording has begun and not ended
+
+
+class Segment(NamedTuple):
+    path: str
+    uid: int
+    channel: str
+    generation: int  # 0 for the control
+
+
+def segments(uid: int) -> list[Segment]:
+    """What stands in shared memory under a user's name."""
+    try:
+        found = [match for name in sorted(os.listdir(reader.DIRECTORY)) if (match := _SEGMENT.fullmatch(name))]
+    except OSError:
+        return []
+    every = [Segment(f"{reader.DIRECTORY}/{m[0]}", int(m[1]), m[2], int(m[3] or "0", 16)) for m in found]
+    return [segment for segment in every if segment.uid == uid]
+
+
+def user_id(user: str | int | None) -> int:
+    if user is None:
+        return os.geteuid()
+    import pwd
+
+    try:
+        uid = int(user) if str(user).isdecimal() and int(user) < 2**32 - 1 else pwd.getpwnam(str(user)).pw_uid
+    except KeyError:
+        raise ValueError(f"there is no user {user!r}") from None
+    if uid != os.geteuid() != 0:
+        raise Error(f"only root can use the channels of user {user}")
+    return uid
+
+
+class Channel:
+    """An open control segment. Closing it removes it, if nobody else has it and it has nothing to remember."""
+
+    def __init__(self, name: str, uid: int, *, create: bool = False) -> None:
+        self.name, self.uid = name, uid
+        try:
+            self.control = reader.Control(name, uid, create or names.PRIVATE_MARK not in name)
+        except OSError as error:
+            raise names.cannot_open(name, error) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self.state() == (0, "", 0):
+            self.control.unlink_if_unused()
+        self.control.close()
+
+    def state(self) -> State:
+        return State(*self.control.state())
+
+    def buffer_path(self, generation: int) -> str:
+        return reader.buffer_path(self.name, self.uid, generation)
+
+    def is_recording(self) -> bool:
+        """With a collector that lives, in another process."""
+        return bool(self.state().generation) and self.control.is_held()
+
+    def end_recording(self) -> None:
+        self.control.steer(0, "")
+        self.control.end()
+
+    def holder(self) -> dict[str, Any]:
+        """What the latest collector said of itself: `command`, `pid`, `out`, `spool` and more. It may be empty."""
+        try:
+            holder = json.loads(self.control.holder())
+        except (ValueError, RecursionError):
+            return {}
+        return holder if isinstance(holder, dict) else {}
+
+    def describe_holder(self) -> str:
+        holder = self.holder()
+        return f"{holder['command']} (pid {holder['pid']})" if {"command", "pid"} <= holder.keys() else "a collector"
+
+    def command(self, words: str) -> str:
+        """A command for this channel, as a message quotes it."""
+        channel = "" if self.name == "default" == names.from_environment() else f" --channel {self.name}"
+        return f"`shmtrace {words}{channel}{'' if self.uid == os.geteuid() else f' --user {self.uid}'}`"
+
+    def why_not_recording(self) -> str:
+        if self.state().generation:
+            out = self.holder().get("out", "FILE")
+            return (
+                f"the collector of channel {self.name} has died; {self.command('collect')} carries on its trace, "
+                f"and `shmtrace recover {out}` finishes it"
+            )
+        others = [channel.name for channel in each_channel(self.uid) if channel.is_recording()]
+        hint = f"these are: {', '.join(others)}" if others else f"{self.command('collect')} begins a recording"
+        return f"channel {self.name} is not being recorded; {hint}"
+
+
+def each_channel(uid: int) -> Iterator[Channel]:
+    """A user's channels, each open until the next is asked for."""
+    for segment in segments(uid):
+        if not segment.generation:
+            with contextlib.ExitStack() as stack:
+                try:
+                    channel = stack.enter_context(Channel(segment.channel, uid))
+                except (Error, ValueError):  # gone meanwhile, or planted by someone else
+                    continue
+                yield channel

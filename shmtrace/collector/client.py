@@ -1,0 +1,59 @@
+"""Asking things of a collector that runs in another process."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from shmtrace.channel.control import Channel
+from shmtrace.collector.spool import Spool
+from shmtrace.errors import Error
+
+_POLL_S = 0.002
+_PATIENCE_S = 20.0
+
+
+def _need_recording(channel: Channel) -> None:
+    if not channel.is_recording():
+        raise Error(channel.why_not_recording())
+
+
+def ask(channel: Channel, patience_s: float = _PATIENCE_S) -> None:
+    """Returns once the collector has drained all that was written before the call, and has written a fresh view."""
+    _need_recording(channel)
+    ticket, deadline = channel.control.ask(), time.monotonic() + patience_s
+    while (channel.control.requests()[1] - ticket) % 2**32 >= 2**31:
+        _need_recording(channel)
+        if stuck := channel.holder().get("stuck"):
+            raise Error(f"the collector {stuck}; make room there")
+        if time.monotonic() > deadline:
+            raise Error(f"{channel.describe_holder()} does not answer; if it was paused, resume it")
+        time.sleep(_POLL_S)
+
+
+@contextlib.contextmanager
+def fresh_spool(channel: Channel, patience_s: float = _PATIENCE_S) -> Iterator[Spool]:
+    """The spool of the channel's recording, with a view that is no older than this call."""
+    ask(channel, patience_s)
+    path = str(channel.holder().get("spool"))
+    try:
+        with Spool(path) as spool:
+            yield spool
+    except FileNotFoundError:
+        _need_recording(channel)
+        raise Error(f"the collector's spool, {path}, cannot be seen from here") from None
+
+
+def stop(channel: Channel) -> str:
+    """Ends the recording, waits until its trace is saved, and gives the trace's path."""
+    generation = channel.state().generation
+    if not channel.control.is_held():  # without a generation it may be saving already, which is worth waiting for
+        raise Error(channel.why_not_recording())
+    holder = channel.holder()
+    channel.control.ask_to_stop(generation)
+    while channel.control.is_held() and channel.state().generation in (0, generation):
+        time.sleep(_POLL_S)
+    outcome = channel.holder()
+    if outcome.get("generation") == holder.get("generation") and not outcome.get("saved"):
+        died = f"the collector died before it had saved; run `shmtrace recover {holder.get('out')}`"
+        raise Error(str(outcome.get("error", died)))
+    return str(holder.get("out"))

@@ -1,0 +1,274 @@
+"""From a spool to a trace, in bounded memory."""
+
+import os
+import struct
+import tempfile
+from collections.abc import Iterable
+
+import numpy as np
+
+from shmtrace._native import reader
+from shmtrace.analysis.builder import ColumnsBuilder
+from shmtrace.collector import frames
+from shmtrace.collector.clock import Clock
+from shmtrace.collector.frames import Facts, FrameReader
+from shmtrace.collector.ledger import Ledger
+from shmtrace.collector.rows import ARGUMENT_ROW, EVENT_ROW, LabelIndex, Rows, split_label
+from shmtrace.collector.spool import Spool
+from shmtrace.collector.tables import Tables
+from shmtrace.columns import (
+    COUNTER_KEY,
+    OWN_CATEGORY,
+    ArgType,
+    Arguments,
+    Columns,
+    Events,
+    Flag,
+    Kind,
+    Recording,
+    Sink,
+    Unattached,
+    narrowed,
+)
+from shmtrace.files import StrPath
+from shmtrace.formats.npz import NpzWriter
+from shmtrace.units import counted
+
+_BATCH = 1 << 15  # rows at once: few enough to stay in the processor's cache
+_SAMPLES_TRACK = "resources"
+
+
+def _lookup(pairs: dict[int, int]) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
+    table = np.zeros(256, np.uint8)
+    table[list(pairs)] = list(pairs.values())
+    return table
+
+
+_KINDS = _lookup({getattr(reader, each.name): each for each in Kind} | {reader.START: Kind.SPAN})
+_TYPES = _lookup({getattr(reader, each.name): each for each in ArgType})
+
+
+class _Finisher:
+    """A view is a moment of a recording that goes on; without one, it is all that the spool holds."""
+
+    def __init__(self, spool: Spool, sink: Sink, view: Facts | None = None) -> None:
+        self._sink = sink
+        self._manifest = manifest = spool.manifest()
+        self._segments = spool.segments(view)
+        self._ledger = ledger = Ledger.of(self._segments)
+        self._clock = clock = Clock([manifest.clocks, *ledger.clocks], manifest.epoch_offset_ns)
+        self.tables = Tables(ledger, clock)
+        labels = spool.labels()
+        self._names = LabelIndex(labels, lambda label: sink.names.intern(split_label(label)[1]))
+        self._categories = LabelIndex(labels, lambda label: sink.categories.intern(split_label(label)[0]))
+        self._keys = LabelIndex(labels, lambda label: sink.keys.intern(label.decode(errors="replace")))
+
+        self._end = view or ledger.end
+        start_ns, end_ns = map(clock.one_to_epoch, (manifest.clocks[0], self._end["at"] if self._end else clock.latest))
+        self._horizon_ns = end_ns - manifest.last_ns if manifest.last_ns else None
+        self.recording = Recording(
+            id=manifest.id,
+            host=manifest.host,
+            start_ns=max(start_ns, self._horizon_ns or start_ns),
+            end_ns=end_ns,
+            rank=manifest.rank,
+            cores=manifest.cores,
+            dropped=ledger.totals.get("dropped", 0),
+            last_ns=manifest.last_ns,
+            unattached=[Unattached(*each) for each in ledger.totals.get("unattached", [])],
+            notes=list(ledger.notes),
+        )
+        ended = [span for thread in ledger.threads.values() for span in thread.get("open", [])]
+        self._open = {span[0]: span for span in [*ended, *(self._end["open"] if self._end else [])]}
+        self._open_ids = np.sort(np.fromiter(self._open, np.uint64, len(self._open)))
+        self._lost = np.fromiter(ledger.lost, np.uint64, len(ledger.lost))
+        self._samples: list[list[float]] = []
+        self._sample_count = 0
+        self._damaged = False
+
+    def run(self, scratch_directory: str) -> None:
+        pieces, is_first_round = self._spooled(), True
+        with tempfile.TemporaryFile(dir=scratch_directory) as aside:
+            start = 0
+            while True:  # what the pairing has no room for is set aside for a further round
+                pairing = reader.Pairing(True)
+                for records in pieces:
+                    if left_over := self._feed(pairing, records):
+                        aside.write(frames.encode({}, b"", left_over))
+                self._add_finished(Rows.taken_from(pairing))
+                aside.flush()
+                self.recording.unmatched_ends += pairing.flush()
+                self._add_unpaired(Rows.taken_from(pairing), are_all=is_first_round and not aside.tell())
+                if aside.tell() == start:
+                    break
+                file = FrameReader(aside.fileno(), aside.tell(), start)
+                pieces, start, is_first_round = map(file.records, file), aside.tell(), False
+        self._add_open()
+        self._add_samples()
+        self._add_notes()
+
+    def _spooled(self) -> Iterable[bytes]:
+        for segment in self._segments:
+            for frame in segment:
+                self._samples += frame.facts.get("samples", [])
+                if len(self._samples) >= _BATCH:
+                    self._add_samples()
+                # A later checkpoint repeats starts that have been fed already.
+                if frame.records_size and (segment is self._segments[0] or "checkpoint" not in frame.facts):
+                    yield segment.records(frame)
+
+    def _feed(self, pairing: reader.Pairing, records: bytes) -> bytes:
+        try:
+            left_over = pairing.feed(records)
+        except ValueError:
+            self._damaged, left_over = True, b""
+        if pairing.row_count() >= _BATCH:
+            self._add_finished(Rows.taken_from(pairing))
+        return left_over
+
+    def _add_finished(self, rows: Rows) -> None:
+        if len(self._open_ids) and len(rows):  # a span may have been seen open just as it ended
+            ids = np.ascontiguousarray(rows.events["id"])
+            near = np.flatnonzero(self._open_ids.take(self._open_ids.searchsorted(ids), mode="clip") == ids)
+            for each in ids[near[rows.events["kind"][near] == reader.SPAN]].tolist():
+                self._open.pop(each, None)
+        self._add(rows)
+
+    def _add_unpaired(self, rows: Rows, are_all: bool) -> None:
+        """A start whose end was dropped is a dropped event, and no unfinished span."""
+        dropped = np.isin(rows.events["id"], self._lost)
+        self._ledger.lost.difference_update(rows.events["id"][dropped].tolist())
+        unnamed, flags = self._ledger.totals.get("lost_ends", 0), Flag.UNFINISHED
+        if unnamed >= len(rows) - dropped.sum() and are_all and not self._manifest.last_ns:
+            dropped[:] = True
+        elif unnamed:
+            flags |= Flag.END_UNKNOWN
+        for serial in rows.events["serial"][dropped].tolist():
+            self._count_drop(serial)
+        self._add(rows.only(~dropped), flags)
+
+    def _add_open(self) -> None:
+        for event in self._ledger.lost:
+            if not event & 1:  # a plain span, lost whole. An activity here had been ended already, or is of the past
+                self._open.pop(event, None)
+                self._count_drop(event >> 32)
+        events = np.zeros(len(self._open), EVENT_ROW)
+        spans = np.array(list(self._open.values()), np.uint64).reshape(-1, 5)
+        for name, column in zip(("id", "start", "label", "level", "lane"), spans.T, strict=True):
+            events[name] = column
+        events["serial"], events["kind"] = events["id"] >> 32, reader.START
+        self._add(Rows(events, np.zeros(0, ARGUMENT_ROW), [], []), Flag.UNFINISHED)
+
+    def _count_drop(self, serial: int) -> None:
+        self.tables.threads[self.tables.thread(serial)].dropped += 1
+
+    def _add(self, rows: Rows, flags: int = 0) -> None:
+        if not len(rows):
+            return
+        thread = self.tables.threads_of(rows.events["serial"])
+        start_ns, end_ns = self._clock.to_epoch(rows.events["start"]), self._clock.to_epoch(rows.events["end"])
+        if (given := rows.events["given_times"]).any():
+            start_ns[given] = self._clock.monotonic_to_epoch(rows.events["start"][given])
+            end_ns[given] = self._clock.monotonic_to_epoch(rows.events["end"][given])
+        if flags:
+            ends = [self.tables.processes[each.process].end_ns or self.recording.end_ns for each in self.tables.threads]
+            end_ns = np.array(ends, np.int64)[thread]
+        np.maximum(end_ns, start_ns, out=end_ns)
+        if self._horizon_ns:
+            kept = end_ns >= self._horizon_ns
+            rows, thread, start_ns, end_ns = rows.only(kept), thread[kept], start_ns[kept], end_ns[kept]
+
+        events, arguments = rows.events, rows.arguments
+        lane = np.ascontiguousarray(events["lane"])
+        if (is_track := arguments["type"] == reader.TRACK).any():
+            lane = lane.copy()
+            for row, text in arguments[is_track][["event", "value"]].tolist():
+                thread[row], lane[row] = self.tables.track(self.tables.threads[thread[row]].process, rows.texts[text]), 0
+            arguments = arguments[~is_track]
+        value = arguments["value"].copy()
+        if (is_text := arguments["type"] == reader.TEXT).any():
+            value[is_text] = np.array([self._sink.texts.intern(text) for text in rows.texts], np.int64)[value[is_text]]
+
+        ids, labels, kind = events["id"].copy(), events["label"].copy(), _KINDS.take(events["kind"])
+        is_activity = ids.astype(np.uint8) & (kind == int(Kind.SPAN))
+        self._sink.append(
+            Events(
+                activity_id=ids,
+                start_ns=start_ns,
+                end_ns=end_ns,
+                kind=kind,
+                flags=is_activity * np.uint8(Flag.ACTIVITY) | events["step"] * np.uint8(Flag.STEP) | np.uint8(flags),
+                level=events["level"].copy(),
+                name=narrowed(self._names(labels, rows.inline_labels)),
+                category=narrowed(self._categories(labels, rows.inline_labels)),
+                thread=narrowed(thread),
+                lane=narrowed(lane),
+            ),
+            Arguments(
+                event=arguments["event"].copy(),
+                key=narrowed(self._keys(arguments["key"], rows.inline_labels)),
+                type=_TYPES.take(arguments["type"].astype(np.uint8)),
+                value=value,
+            ),
+        )
+
+    def _add_samples(self) -> None:
+        """Two counters each, on a track of their process."""
+        samples, self._samples = self._samples, []
+        times = self._clock.to_epoch(np.array([each[1] for each in samples], np.uint64).view(np.int64)).tolist()
+        rows = []
+        for (serial, _, cpu, resident), time_ns in zip(samples, times, strict=True):
+            if time_ns >= (self._horizon_ns or 0) and self.tables.has_row(int(serial)):
+                track = self.tables.track(self.tables.process(int(serial)), _SAMPLES_TRACK)
+                cpu_bits = struct.unpack("q", struct.pack("d", cpu))[0]
+                rows.append((time_ns, track, self._sink.names.intern("cpu"), ArgType.FLOAT, cpu_bits))
+                rows.append((time_ns, track, self._sink.names.intern("rss"), ArgType.INT, resident))
+        if not rows:
+            return
+        time_ns, thread, name, types, value = np.array(rows, np.int64).T
+        order, ones = np.arange(len(rows), dtype=np.uint64), np.ones(len(rows), np.uint8)
+        events = Events(
+            activity_id=2 * (order + self._sample_count + 1),  # no thread has the serial 0
+            start_ns=time_ns,
+            end_ns=time_ns,
+            kind=ones * np.uint8(Kind.COUNTER),
+            flags=ones * 0,
+            level=ones,
+            name=narrowed(name),
+            category=narrowed(np.full(len(rows), self._sink.categories.intern(OWN_CATEGORY))),
+            thread=narrowed(thread),
+            lane=ones * 0,
+        )
+        key = narrowed(np.full(len(rows), self._sink.keys.intern(COUNTER_KEY)))
+        self._sink.append(events, Arguments(order, key, types.astype(np.uint8), value))
+        self._sample_count += len(rows)
+
+    def _add_notes(self) -> None:
+        totals, notes = self._ledger.totals, self.recording.notes
+        if not self._end:
+            notes.append(
+                "The collector died and its buffer is gone: events that it had not drained are missing and not "
+                "counted, and so are some spans that were open."
+            )
+        if self._damaged or any(segment.damaged for segment in self._segments):
+            notes.append("Part of the spool was damaged: the events there are missing and not counted.")
+        if damaged := totals.get("damaged_rings"):
+            notes.append(f"Something overwrote {counted(damaged, 'ring')}: the events there are missing and not counted.")
+        if more := totals.get("more_unattached"):
+            notes.append(f"{counted(more, 'more process', 'more processes')} could not attach.")
+
+
+def finish_to_file(spool: Spool, out: StrPath, view: Facts | None = None) -> None:
+    with NpzWriter(out, compress=spool.manifest().compress) as writer:
+        finisher = _Finisher(spool, writer, view)
+        finisher.run(os.path.dirname(os.path.realpath(out)))
+        writer.finish(finisher.tables.threads, finisher.tables.processes, [finisher.recording])
+
+
+def finish_in_memory(spool: Spool, view: Facts) -> Columns:
+    builder = ColumnsBuilder()
+    finisher = _Finisher(spool, builder, view)
+    finisher.run(spool.path)
+    builder.recordings.append(finisher.recording)
+    builder.processes, builder.threads = finisher.tables.processes, finisher.tables.threads
+    return builder.build()

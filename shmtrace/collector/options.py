@@ -1,0 +1,58 @@
+"""What a recording is asked to do, checked before anything is made."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from shmtrace._native import _support, reader
+from shmtrace.channel import names
+from shmtrace.errors import Error
+from shmtrace.units import format_size, parse_duration, parse_size
+
+DEFAULT_OUT = "run.npz"
+
+
+@dataclass(frozen=True)
+class Options:
+    command: str  # who records, as messages name it
+    channel: str
+    uid: int
+    out: str | None = None  # absolute. None: that of the trace it carries on, else DEFAULT_OUT
+    level: int | None = None  # None: the one that is set, else 1
+    filter: str | None = None
+    buffer: int | None = None
+    lossless: bool = False
+    last_ns: int | None = None
+    duration_ns: int | None = None
+    compress: bool = False
+    rank: int | None = None  # where every process recorded is of this rank
+
+
+def buffer_size(size: str | int) -> int:
+    parsed = parse_size(size)
+    if not reader.BUFFER_MIN <= parsed <= reader.BUFFER_MAX:
+        least, most = format_size(reader.BUFFER_MIN), format_size(reader.BUFFER_MAX)
+        raise ValueError(f"a buffer takes from {least} to {most}, not {format_size(parsed)}; write it like 64M")
+    return parsed
+
+
+def period(duration: str | float) -> int:
+    if not (parsed := parse_duration(duration)):
+        raise ValueError("it must be longer than 0")
+    return parsed
+
+
+def category_filter(categories: Iterable[str] | str | None) -> str | None:
+    return None if categories is None else names.to_filter(categories)
+
+
+def output_path(template: str | os.PathLike[str]) -> str:
+    """Absolute, with {host}, {rank} and {pid} filled in."""
+    path, rank = os.fspath(template), _support.rank()
+    if "{rank}" in path and rank is None:
+        raise Error(f"{path} needs a rank, and no launcher has set one here; use {{host}} or {{pid}}")
+    if not os.path.basename(path):
+        raise Error(f"cannot write {path!r}: it is not the name of a file")
+    for field, value in (("{host}", os.uname().nodename), ("{rank}", rank), ("{pid}", os.getpid())):
+        path = path.replace(field, str(value))
+    return os.path.abspath(path)

@@ -1,0 +1,71 @@
+"""Batches of rows from the C pairing, and their labels and texts as a trace's indexes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shmtrace._native import reader
+from shmtrace.columns import DEFAULT_CATEGORY, Ints, Mask
+
+EVENT_ROW, ARGUMENT_ROW = (
+    np.dtype([(name, dtype) for name, dtype in (field.split(":") for field in fields.split())])
+    for fields in (reader.EVENT_FIELDS, reader.ARGUMENT_FIELDS)
+)
+
+
+def split_label(label: bytes) -> tuple[str, str]:
+    """An event's category and name."""
+    category, separator, name = label.rpartition(bytes([reader.LABEL_SEPARATOR]))
+    return category.decode(errors="replace") if separator else DEFAULT_CATEGORY, name.decode(errors="replace")
+
+
+@dataclass
+class Rows:
+    events: NDArray[Any]
+    arguments: NDArray[Any]
+    texts: list[str]
+    inline_labels: list[bytes]
+
+    @classmethod
+    def taken_from(cls, pairing: reader.Pairing) -> Self:
+        events, arguments, texts, labels = pairing.take()
+        return cls(np.frombuffer(events, EVENT_ROW), np.frombuffer(arguments, ARGUMENT_ROW), texts, labels)
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def only(self, kept: Mask) -> "Rows":
+        if kept.all():
+            return self
+        arguments = self.arguments[kept[self.arguments["event"]]]
+        arguments["event"] = (np.cumsum(kept) - 1)[arguments["event"]]
+        return Rows(self.events[kept], arguments, self.texts, self.inline_labels)
+
+
+class LabelIndex:
+    """From labels to the numbers that `number` gives them. Each label of the buffer's table is numbered once."""
+
+    def __init__(self, labels: dict[int, bytes], number: Callable[[bytes], int]) -> None:
+        self._labels, self._number = labels, number
+        self._known = np.full(max(labels, default=0) + 2, -1, np.int64)  # the last stands for all that are unknown
+
+    def __call__(self, codes: NDArray[np.uint32], inline_labels: list[bytes]) -> Ints:
+        if not inline_labels:
+            return self._from_table(codes)
+        inline = codes >= reader.FIRST_INLINE
+        numbers = np.empty(len(codes), np.int64)
+        numbers[~inline] = self._from_table(codes[~inline])
+        used, which = np.unique(codes[inline] - reader.FIRST_INLINE, return_inverse=True)
+        numbers[inline] = np.array([self._number(inline_labels[each]) for each in used.tolist()], np.int64)[which]
+        return numbers
+
+    def _from_table(self, codes: NDArray[np.uint32]) -> Ints:
+        numbers = self._known.take(codes, mode="clip")
+        if numbers.min(initial=0) >= 0:
+            return numbers
+        for code in np.unique(np.minimum(codes[numbers < 0], len(self._known) - 1)).tolist():
+            self._known[code] = self._number(self._labels.get(code, b"?"))
+        return self._known.take(codes, mode="clip")

@@ -1,0 +1,197 @@
+"""The spool: a directory beside the output that holds a recording, whole, until it is finished.
+
+    manifest.json   what never changes
+    1.labels, ...   frames of the labels that records refer to; a file for each collector there has been
+    1.frames, ...   segments. Each opens with a checkpoint, so that older ones can be deleted
+    view            the answer to the latest request: where the spool stood, and what was open
+
+Whoever writes or finishes it holds a lock on the directory.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Self
+
+from shmtrace.collector import frames
+from shmtrace.collector.frames import Facts, FrameReader, FrameWriter
+from shmtrace.errors import Error
+
+VERSION = 1
+SUFFIX = ".spool"
+_MANIFEST, _VIEW = "manifest.json", "view"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    id: str
+    host: str
+    out: str
+    channel: str
+    uid: int
+    generation: int
+    clocks: tuple[int, int]  # the recording's clock and CLOCK_MONOTONIC, at the start
+    epoch_offset_ns: int  # from CLOCK_MONOTONIC to Unix time
+    cores: int
+    rank: int | None
+    last_ns: int | None
+    compress: bool
+    version: int = VERSION
+
+
+class Spool:
+    """For reading. Files stay readable once opened, even if the collector deletes them."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._open_files = contextlib.ExitStack()
+        self._directory = self._keep(os.open(path, os.O_RDONLY | os.O_DIRECTORY))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._open_files.close()
+
+    def owner(self) -> int:
+        return os.fstat(self._directory).st_uid
+
+    def manifest(self) -> Manifest:
+        try:
+            with open(self._open(_MANIFEST), "rb", closefd=False) as file:
+                fields = json.load(file)
+            if fields["version"] > VERSION:
+                raise Error(f"{self.path} is of spool version {fields['version']}; recover it with a newer shmtrace")
+            return Manifest(**fields)
+        except (FileNotFoundError, ValueError, TypeError, KeyError):
+            raise Error(f"{self.path} is not a spool, or its {_MANIFEST} is damaged") from None
+
+    def labels(self) -> dict[int, bytes]:
+        files = [FrameReader(self._open(f"{number}.labels")) for number in self._numbers(".labels")]
+        return {int(i): text.encode("latin-1") for file in files for frame in file for i, text in frame.facts.items()}
+
+    def segments(self, view: Facts | None = None) -> list[FrameReader]:
+        """Oldest first; with a view, only as far as they went then."""
+        last, size = view["position"] if view else (None, None)
+        readers = []
+        for number in reversed(self._numbers(".frames")):
+            if last is None or number <= last:
+                try:
+                    readers.append(FrameReader(self._open(f"{number}.frames"), size if number == last else None))
+                except FileNotFoundError:  # trimmed just now, and so is all before it
+                    break
+        return readers[::-1]
+
+    def view(self) -> tuple[Facts, bytes]:
+        """The latest view, and the starts that waited for their ends then, packed."""
+        reader = FrameReader(self._open(_VIEW))
+        for frame in reader:
+            return frame.facts, reader.records(frame)
+        raise Error(f"the view in {self.path} is damaged")
+
+    def _keep(self, fd: int) -> int:
+        self._open_files.callback(os.close, fd)
+        return fd
+
+    def _open(self, name: str) -> int:
+        return self._keep(os.open(name, os.O_RDONLY, dir_fd=self._directory))
+
+    def _numbers(self, suffix: str) -> list[int]:
+        stems = [name.removesuffix(suffix) for name in os.listdir(self._directory) if name.endswith(suffix)]
+        return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+
+class HeldSpool(Spool):
+    """For the one process that writes or finishes it."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self._segment: FrameWriter | None = None
+        self._labels: FrameWriter | None = None
+        self._segment_number = max(self._numbers(".frames"), default=0)
+        try:
+            fcntl.flock(self._directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            out = path.removesuffix(SUFFIX)
+            raise Error(f"another recording is being written to {out}; give each an --out of its own") from None
+
+    @classmethod
+    def create(cls, out: str) -> Self:
+        path = out + SUFFIX
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+        spool = cls(path)
+        if spool.owner() != os.geteuid() or _MANIFEST in os.listdir(spool._directory):
+            spool.close()
+            raise Error(f"{path} holds a recording that was never finished; run `shmtrace recover {out}`, or delete it")
+        spool._empty()
+        return spool
+
+    def close(self) -> None:
+        for writer in (self._segment, self._labels):
+            if writer:
+                writer.close()
+        self._segment = self._labels = None
+        super().close()
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        self._replace(_MANIFEST, json.dumps(asdict(manifest)).encode())
+
+    def write_labels(self, labels: dict[int, bytes]) -> None:
+        if not self._labels:
+            self._labels = FrameWriter(self._directory, f"{max(self._numbers('.labels'), default=0) + 1}.labels")
+        self._labels.write(frames.encode({str(index): text.decode("latin-1") for index, text in labels.items()}))
+
+    def begin_segment(self, checkpoint: Facts, waiting: bytes) -> int:
+        """Gives its number."""
+        name = f"{self._segment_number + 1}.frames"
+        self._replace(name, frames.encode(checkpoint | {"checkpoint": True}, b"", waiting))
+        previous, self._segment = self._segment, FrameWriter(self._directory, name)
+        self._segment_number += 1
+        if previous:
+            previous.close()
+        return self._segment_number
+
+    def write(self, facts: Facts, tails: bytes = b"", records: bytes = b"") -> None:
+        assert self._segment
+        self._segment.write(frames.encode(facts, tails, records))
+
+    def write_view(self, facts: Facts, waiting: bytes) -> None:
+        assert self._segment
+        self._replace(_VIEW, frames.encode(facts | {"position": [self._segment_number, self._segment.size]}, b"", waiting))
+
+    def delete_before(self, segment: int) -> None:
+        for number in self._numbers(".frames"):
+            if number < segment:
+                os.unlink(f"{number}.frames", dir_fd=self._directory)
+
+    def remove(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(_MANIFEST, dir_fd=self._directory)  # first, so that nobody recovers what is half deleted
+        self._empty()
+        with contextlib.suppress(OSError):  # someone has put other files in it
+            os.rmdir(self.path)
+        self.close()
+
+    def _empty(self) -> None:
+        for name in self._own_files():
+            os.unlink(name, dir_fd=self._directory)
+        self._segment_number = 0
+
+    def _own_files(self) -> Iterator[str]:
+        return (name for name in os.listdir(self._directory) if name == _VIEW or name.endswith((".frames", ".labels", ".new")))
+
+    def _replace(self, name: str, content: bytes) -> None:
+        temporary = f"{name}.new"
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(temporary, dir_fd=self._directory)
+        with contextlib.closing(FrameWriter(self._directory, temporary)) as writer:
+            writer.write(content)
+        os.rename(temporary, name, src_dir_fd=self._directory, dst_dir_fd=self._directory)
