@@ -3,7 +3,7 @@
 import functools
 import types
 from collections.abc import AsyncGenerator, Callable, Generator
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 from shmtrace._native.writer import Traced, span
 
@@ -98,5 +98,5 @@ def traced(name: Any = None, /, *, level: int = 1, category: str | None = None) 
     """
     span("", level=level, category=category)  # a wrong level is refused now, and not at each call
     if name is None or isinstance(name, str):
-        return lambda function: _trace(function, cast("str | None", name), level, category)
+        return lambda function: _trace(function, name, level, category)
     return _trace(name, None, level, category)

@@ -13,7 +13,7 @@ LEVEL = click.IntRange(0, 255)
 LEVEL.name = "level"
 
 
-class Checked(click.ParamType):
+class Checked(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases of click
     """A value that a function makes of the text, or refuses with a ValueError."""
 
     def __init__(self, name: str, check: Callable[[str], object]) -> None:

@@ -27,7 +27,10 @@ def _free_buffer(channel: Channel, segment: Segment, force: bool) -> bool:
     if not force and _holds_events(segment):
         holder = channel.holder()
         out = holder["out"] if holder.get("generation") == segment.generation else "FILE"
-        say(f"kept {segment.path}: it holds uncollected events; `shmtrace recover {out}` saves them, and --force discards them")
+        say(
+            f"kept {segment.path}: it holds uncollected events; "
+            f"`shmtrace recover {out}` saves them, and --force discards them"
+        )
         return False
     if is_announced:
         channel.end_recording()

@@ -58,7 +58,9 @@ def _note_ending(session: Session, pid: int, returncode: int) -> None:
     roster = session.drainer.roster
     roster.scan(deaths=True)
     roster.settle()
-    own = [serial for serial, facts in roster.processes.items() if facts.get("pid") == pid and facts.get("fate") != "left"]
+    own = [
+        serial for serial, facts in roster.processes.items() if facts.get("pid") == pid and facts.get("fate") != "left"
+    ]
     for serial in own[-1:]:
         roster.tell_process(serial, {"fate": "killed" if returncode < 0 else "exited", "status": abs(returncode)})
     writers = {thread["process"] for thread in roster.threads.values()}

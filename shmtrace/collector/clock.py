@@ -32,7 +32,8 @@ class Clock:
         if len(since) and since.min() < self._first:  # measured from the far point, these would lose their last digits
             early = (since < self._first) & (since > self._readings[0])
             times[early] = self._times[1] + (since[early] - self._first) * self._rate
-        return np.rint(times, out=times).astype(np.int64) + self._latest_ns
+        epoch: Ints = np.rint(times, out=times).astype(np.int64) + self._latest_ns
+        return epoch
 
     def one_to_epoch(self, reading: int) -> int:
         return int(self.to_epoch(np.array([reading % 2**64], np.uint64).view(np.int64))[0])

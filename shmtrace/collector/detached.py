@@ -138,8 +138,16 @@ def _work(starter: _Starter) -> None:
     options, signalled = Options(**starter.job["options"]), on_signals_to_stop()
     with start.begin(options, carry_on=not starter.job["starter"]) as session:
         os.chdir("/")
-        starter.tell({"pid": os.getpid(), "out": session.out, "spool": session.spool.path, "carries_on": session.carries_on,
-                      "generation": session.manifest.generation, "level": session.post.level()})
+        starter.tell(
+            {
+                "pid": os.getpid(),
+                "out": session.out,
+                "spool": session.spool.path,
+                "carries_on": session.carries_on,
+                "generation": session.manifest.generation,
+                "level": session.post.level(),
+            }
+        )
         session.record(lambda: signalled() or starter.is_done(), options.duration_ns)
         if starter.job["scratch"] and starter.has_left():
             session.abandon()

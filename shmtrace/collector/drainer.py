@@ -149,7 +149,9 @@ class Drainer:
         first, first_ns = self._manifest.clocks
         window = int((last_ns or 0) * (now - first) / max(1, now_ns - first_ns))
         self.roster.forget_the_departed(self._waiting.prune(self.roster.serials_to_wait_for(since=now - window)))
-        self._pruning_due = time.monotonic() + (max(0.1, last_ns / 1e9 / _SEGMENTS_IN_WINDOW) if last_ns else _PRUNING_S)
+        self._pruning_due = time.monotonic() + (
+            max(0.1, last_ns / 1e9 / _SEGMENTS_IN_WINDOW) if last_ns else _PRUNING_S
+        )
         if last_ns:
             self._begin_segment()
             while self._segments and self._segments[0][1] < now - window:
@@ -157,7 +159,7 @@ class Drainer:
 
     def _begin_segment(self) -> None:
         checkpoint = {"processes": self.roster.processes, "threads": self.roster.threads, "totals": self._totals}
-        checkpoint |= {"notes": self._notes, "clocks": list(self._clocks)}  # type: ignore[dict-item]
+        checkpoint |= {"notes": self._notes, "clocks": list(self._clocks)}
         number = self._spool.begin_segment(checkpoint, self._waiting.waiting())
         self._segments.append((number, self._buffer.clocks()[0]))
         self._has_segment = True

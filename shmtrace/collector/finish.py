@@ -183,7 +183,10 @@ class _Finisher:
         if (is_track := arguments["type"] == reader.TRACK).any():
             lane = lane.copy()
             for row, text in arguments[is_track][["event", "value"]].tolist():
-                thread[row], lane[row] = self.tables.track(self.tables.threads[thread[row]].process, rows.texts[text]), 0
+                thread[row], lane[row] = (
+                    self.tables.track(self.tables.threads[thread[row]].process, rows.texts[text]),
+                    0,
+                )
             arguments = arguments[~is_track]
         value = arguments["value"].copy()
         if (is_text := arguments["type"] == reader.TEXT).any():
@@ -253,7 +256,9 @@ class _Finisher:
         if self._damaged or any(segment.damaged for segment in self._segments):
             notes.append("Part of the spool was damaged: the events there are missing and not counted.")
         if damaged := totals.get("damaged_rings"):
-            notes.append(f"Something overwrote {counted(damaged, 'ring')}: the events there are missing and not counted.")
+            notes.append(
+                f"Something overwrote {counted(damaged, 'ring')}: the events there are missing and not counted."
+            )
         if more := totals.get("more_unattached"):
             notes.append(f"{counted(more, 'more process', 'more processes')} could not attach.")
 

@@ -1,13 +1,13 @@
 """The facts in a spool's frames, and their sum. Times are readings of the recording's clock.
 
-    processes   {serial: {pid, parent_pid, rank, name, start, end, fate, status}}, each adding to the last
-    threads     {first serial: {process, tid, name, serials, dropped, open}}, likewise; `open` once it has ended
-    totals      {dropped, lost_ends, damaged_rings, unattached, more_unattached}, so far
-    clocks      [[the recording's clock, CLOCK_MONOTONIC]]
-    lost        [id of an event whose end was dropped]
-    notes       [sentence]
-    samples     [[process, time, percent of a core, resident bytes]]; not summed, as there may be very many
-    end         {at, open}: the recording is over, and these plain spans were open
+processes   {serial: {pid, parent_pid, rank, name, start, end, fate, status}}, each adding to the last
+threads     {first serial: {process, tid, name, serials, dropped, open}}, likewise; `open` once it has ended
+totals      {dropped, lost_ends, damaged_rings, unattached, more_unattached}, so far
+clocks      [[the recording's clock, CLOCK_MONOTONIC]]
+lost        [id of an event whose end was dropped]
+notes       [sentence]
+samples     [[process, time, percent of a core, resident bytes]]; not summed, as there may be very many
+end         {at, open}: the recording is over, and these plain spans were open
 """
 
 from collections.abc import Iterable

@@ -124,7 +124,9 @@ class Recorder:
 
     def _check(self, method: str, needed: str) -> None:
         if self._failure:
-            raise Error(f"cannot {method}: an earlier call failed: {str(self._failure) or repr(self._failure)}") from self._failure
+            raise Error(
+                f"cannot {method}: an earlier call failed: {str(self._failure) or repr(self._failure)}"
+            ) from self._failure
         if self._state != needed:
             raise Error(f"cannot {method}: the Recorder {self._state}; the order is start, stop, collect")
         if method == "stop" and self._pid != os.getpid():

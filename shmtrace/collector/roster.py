@@ -68,10 +68,15 @@ class Roster:
                 continue
             known = self.threads.get(first_serial, {})
             serials = known.get("serials", [first_serial])
-            facts = {"process": owner, "tid": tid, "name": name, "serials": serials + [serial] * (serial not in serials)}
+            facts = {
+                "process": owner,
+                "tid": tid,
+                "name": name,
+                "serials": serials + [serial] * (serial not in serials),
+            }
             if ended or drops or open_spans:
                 spans, facts["dropped"] = self._buffer.open_spans(slot)
-                self.dropped += facts["dropped"] - known.get("dropped", 0)  # type: ignore[operator]
+                self.dropped += facts["dropped"] - known.get("dropped", 0)
                 if ended or open_spans:
                     self.labels.update(label for _, _, label, _, _ in spans)
                 if ended:

@@ -19,7 +19,7 @@ _RETRY_S = 0.2
 _CHECK_S = 0.5
 _UNLINKED = (
     "The recording's shared memory was removed from /dev/shm while it ran (systemd's RemoveIPC does that at logout). "
-    "Processes that were already writing were recorded to the end, but later recordings reach them only if they restart."
+    "Processes that were writing by then were recorded to the end; later recordings reach them only if they restart."
 )
 
 
@@ -92,7 +92,10 @@ class Session:
             self.drainer.write_end()
         except OSError as error:
             raise self._failed(
-                Error(f"cannot write {self.spool.path}: {error.strerror}; make room, then run {recover_command(self.spool)}")
+                Error(
+                    f"cannot write {self.spool.path}: {error.strerror}; "
+                    f"make room, then run {recover_command(self.spool)}"
+                )
             ) from None
         finally:
             self.buffer.set_lossless(False)
@@ -140,4 +143,7 @@ class Session:
         if error:
             place = os.path.dirname(self.spool.path)
             with contextlib.suppress(OSError):  # stderr may be on that disk too
-                self._tell(f"Writing to {place} failed ({error.strerror}); what the buffer could not hold meanwhile is counted as dropped.")
+                self._tell(
+                    f"Writing to {place} failed ({error.strerror}); "
+                    "what the buffer could not hold meanwhile is counted as dropped."
+                )

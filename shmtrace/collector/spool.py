@@ -165,7 +165,9 @@ class HeldSpool(Spool):
 
     def write_view(self, facts: Facts, waiting: bytes) -> None:
         assert self._segment
-        self._replace(_VIEW, frames.encode(facts | {"position": [self._segment_number, self._segment.size]}, b"", waiting))
+        self._replace(
+            _VIEW, frames.encode(facts | {"position": [self._segment_number, self._segment.size]}, b"", waiting)
+        )
 
     def delete_before(self, segment: int) -> None:
         for number in self._numbers(".frames"):
@@ -186,7 +188,11 @@ class HeldSpool(Spool):
         self._segment_number = 0
 
     def _own_files(self) -> Iterator[str]:
-        return (name for name in os.listdir(self._directory) if name == _VIEW or name.endswith((".frames", ".labels", ".new")))
+        return (
+            name
+            for name in os.listdir(self._directory)
+            if name == _VIEW or name.endswith((".frames", ".labels", ".new"))
+        )
 
     def _replace(self, name: str, content: bytes) -> None:
         temporary = f"{name}.new"

@@ -28,7 +28,7 @@ class Tables:
             self.threads.append(Thread(process, facts["tid"], facts["name"], facts.get("dropped", 0)))
 
     def process(self, serial: int) -> int:
-        """A process has a row only once something of it is wanted: a child of root attaches whether it writes or not."""
+        """A process gets a row only when it is wanted: a child of root attaches whether it writes or not."""
         if serial not in self._process_rows:
             self._process_rows[serial] = len(self.processes)
             facts = self._ledger.processes.get(serial, {})

@@ -1,0 +1,25 @@
+import os
+
+import pytest
+
+# A private channel that nobody makes: neither the tests nor their children meet a recording of the user's.
+os.environ["SHMTRACE_CHANNEL"] = "tests@nowhere"
+os.environ.pop("SHMTRACE_DISABLE", None)
+pytest.register_assert_rewrite("tests.lab")
+
+
+@pytest.fixture
+def lab(tmp_path):
+    from tests.lab import Lab
+
+    lab = Lab(tmp_path)
+    yield lab
+    lab.close()
+
+
+@pytest.fixture
+def record(lab):
+    """`with record() as recorder:` records this very process, on the test's channel."""
+    import shmtrace
+
+    return lambda *arguments, **options: shmtrace.Recorder(*arguments, channel=lab.channel, **options)
