@@ -115,7 +115,7 @@ def main():
     parser.add_argument("--spans", type=int, default=1_000_000)
     parser.add_argument("--growth", type=int, default=10, help="how many times larger the second trace is; 1 for none")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--formats", default=",".join(FORMATS))
+    parser.add_argument("--formats", default=",".join(TARGETED), help=f"any of {','.join(FORMATS)}")
     options = parser.parse_args()
     spans, growth, missed = options.spans, options.growth, []
 
