@@ -18,9 +18,7 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=10_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    print(
-        f"{'trace':28}{'written, M/s':>14}{'numpy.savez':>13}{'bytes a span':>14}{'report, s':>11}{'median':>8}{'MB':>6}"
-    )
+    print(f"{'trace':22}{'write, M/s':>14}{'numpy.savez':>13}{'bytes a span':>14}  report, s  median    MB")
     for label, workers, steps, compress in (
         ("1 thread", 1, False, False),
         ("4 workers", 4, False, False),
@@ -45,7 +43,7 @@ def main() -> None:
             seconds, peaks, texts = zip(*(run_shmtrace("report", path) for _ in range(options.repeats)), strict=True)
             assert all(f"{events:,} events" in text and "operator" in text for text in texts)
             print(
-                f"{label:28}{rate:14.1f}{peer:>13}{path.stat().st_size / events:14.1f}"
+                f"{label:22}{rate:14.1f}{peer:>13}{path.stat().st_size / events:14.1f}"
                 f"{min(seconds):11.2f}{statistics.median(seconds):8.2f}{max(peaks) / 1e6:6.0f}",
                 flush=True,
             )

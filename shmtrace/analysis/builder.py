@@ -77,7 +77,8 @@ class ColumnsBuilder:
 
     def recording(self, host: str = "host", **fields: Any) -> int:
         """Add a recording. Unless its times are given, they become those of the trace's first and last events."""
-        self.recordings.append(Recording(host=host, **{"id": os.urandom(8).hex(), "start_ns": 0, "end_ns": 0} | fields))
+        defaults: dict[str, Any] = {"id": os.urandom(8).hex(), "start_ns": 0, "end_ns": 0}
+        self.recordings.append(Recording(host=host, **defaults | fields))
         return len(self.recordings) - 1
 
     def process(self, pid: int, name: str = "", *, recording: int | None = None, **fields: Any) -> int:

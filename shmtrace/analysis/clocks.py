@@ -168,7 +168,7 @@ def _obey_flows(offsets: dict[str, Offset], gaps: Mapping[tuple[str, str], int])
 def align(
     hosts: Sequence[str], known: Mapping[str, Offset], marks: StepMarks, gaps: Mapping[tuple[str, str], int]
 ) -> tuple[dict[str, Offset], dict[str, list[str]]]:
-    """An offset for each host, and notes for the report. Offsets that are `known` come first, then steps, then flows."""
+    """An offset for each host, and notes for the report. What is `known` comes first, then steps, then flows."""
     offsets = dict(known)
     notes: dict[str, list[str]] = {host: [] for host in hosts}
     unknown = [host for host in hosts if host not in known]

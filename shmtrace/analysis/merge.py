@@ -14,7 +14,8 @@ import numpy as np
 from shmtrace.analysis import clocks
 from shmtrace.analysis.builder import TextIndex
 from shmtrace.analysis.clocks import Offset, StepMarks
-from shmtrace.analysis.merge_ids import FlowEnds, IdMap, Ids, flow_ends, id_maps, pair_up, serials_of, worst_gaps
+from shmtrace.analysis.groups import group_numbers
+from shmtrace.analysis.merge_ids import FlowEnds, Ids, flow_ends, id_maps, pair_up, serials_of, worst_gaps
 from shmtrace.analysis.selection import Copier, pieces, take
 from shmtrace.columns import Columns, Events, Ints, Kind, Process, Recording, Sink, Thread, narrowed
 from shmtrace.errors import Error
@@ -45,9 +46,13 @@ class _Input:
     thread: Ints  # into the merged threads
     serials: Ids
     arrivals: FlowEnds  # of flows that did not leave from this input
-    family: int = 0  # inputs that share a recording are of one family, and their ids mean the same
+    family: frozenset[str]  # its recordings' ids. Inputs of one family are copies or parts, whose ids mean the same
     linked_ids: Ids = field(default_factory=lambda: np.empty(0, np.uint64))  # of arrivals from other families, sorted
     linked_new_ids: Ids = field(default_factory=lambda: np.empty(0, np.uint64))
+
+    @property
+    def end_ns(self) -> int:
+        return max((recording.end_ns - recording.offset_ns for recording in self.recordings), default=0)
 
 
 def _nth(keys: Sequence[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
@@ -59,7 +64,7 @@ def _nth(keys: Sequence[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
 
 
 class _Tables:
-    """The merged threads, processes and recordings. Of two copies of a recording, the one that ends later is believed."""
+    """The merged threads, processes and recordings. Of two copies of a recording, the later one is believed."""
 
     def __init__(self) -> None:
         self.threads: list[Thread] = []
@@ -118,9 +123,10 @@ class _Tables:
 
 def _fingerprints(events: Events, own_start_ns: Ints) -> Ids:
     """The same for an event in any copy of its recording. `events.thread` must be the merged number."""
-    # A snapshot converts clock ticks a little differently from the final trace, so times count only where they must.
-    needs_time = (events.activity_id == 0) | events.of_kind(Kind.FLOW_IN)
-    prints = events.activity_id.copy()
+    # Merging may have changed the top half of an id. A snapshot may convert clock ticks a little differently from the
+    # final trace, so times count only where the rest does not tell events apart.
+    prints = events.activity_id & np.uint64(0xFFFFFFFF)
+    needs_time = (prints == 0) | (events.kind >= int(Kind.FLOW_OUT))
     for part in (events.kind, events.thread, own_start_ns * needs_time):
         prints *= np.uint64(0x9E3779B97F4A7C15)
         prints ^= prints >> np.uint64(29)
@@ -135,12 +141,11 @@ class _Merger:
         self._gaps: dict[tuple[int, int], int] = {}
         self._notes: list[str] = []
         self._inputs = [self._survey(source) for source in sources]
-        self._find_families()
-        members: dict[int, list[Ids]] = {}
+        members: dict[frozenset[str], list[Ids]] = {}
         for each in self._inputs:
             members.setdefault(each.family, []).append(each.serials)
         maps = id_maps([np.unique(np.concatenate(serials)) for serials in members.values()])
-        self._ids: dict[int, IdMap] = dict(zip(members, maps, strict=True))
+        self._ids = dict(zip(members, maps, strict=True))
         self._link_flows()
 
     def _advance(self, work: int) -> None:
@@ -161,24 +166,25 @@ class _Merger:
         thread = self._tables.add(columns)
         # Only shmtrace's tokens can travel. The ids of an imported file's flows are small, and mean nothing outside it.
         arrivals = received.take((count == 0) & (received.id >= 1 << 32))
-        return _Input(source, columns.recordings, thread, serials_of(columns.events), arrivals)
+        family = frozenset(recording.id for recording in columns.recordings)
+        return _Input(source, columns.recordings, thread, serials_of(columns.events), arrivals, family)
 
-    def _find_families(self) -> None:
-        holder: dict[str, _Input] = {}
-        for number, each in enumerate(self._inputs):
-            each.family = number
-            kin = {holder[recording.id].family for recording in each.recordings if recording.id in holder}
-            for other in self._inputs[:number] if kin else ():
-                other.family = number if other.family in kin else other.family
-            for recording in each.recordings:
-                holder.setdefault(recording.id, each)
+    def _kin(self) -> list[list[_Input]]:
+        """The inputs in groups, such that only those of one group can hold the same event."""
+        groups: list[tuple[frozenset[str], list[_Input]]] = []
+        for each in self._inputs:
+            kin = [group for group in groups if group[0] & each.family]
+            groups = [group for group in groups if not group[0] & each.family]
+            members = [member for _, members in kin for member in members]
+            groups.append((each.family.union(*(ids for ids, _ in kin)), [*members, each]))
+        return [members for _, members in groups]
 
     def _link_flows(self) -> None:
         """An arrival with no departure in its own input is joined to the one departure of its id in all the others."""
         if len(self._ids) < 2 or not any(len(each.arrivals.id) for each in self._inputs):
             return
         wanted = np.unique(np.concatenate([each.arrivals.id for each in self._inputs]))
-        parts: dict[int, list[FlowEnds]] = {}
+        parts: dict[frozenset[str], list[FlowEnds]] = {}
         for each in self._inputs:
             sent = flow_ends(each.source.open(), Kind.FLOW_OUT, self._hosts.intern)
             parts.setdefault(each.family, []).append(
@@ -188,7 +194,7 @@ class _Merger:
         families = {family: ends.take(np.unique(ends.id, return_index=True)[1]) for family, ends in families.items()}
         sent = FlowEnds.joined(list(families.values()))
         new_ids = np.concatenate([self._ids[family](ends.id) for family, ends in families.items()])
-        order = np.argsort(sent.id)
+        order = group_numbers(sent.id, sent.host, sent.ns)[1]  # by id, and once if several inputs hold it
         sent, new_ids, unclear = sent.take(order), new_ids[order], 0
         for each in self._inputs:
             arrivals = each.arrivals.take(~np.isin(each.arrivals.id, families[each.family].id))
@@ -257,10 +263,9 @@ class _Merger:
     def into(self, sink: Sink, given: Mapping[str, Offset]) -> Merged:
         offsets = self._align(given)
         tables, repeats = self._tables, []
-        for family in self._ids:
-            members = [each for each in self._inputs if each.family == family]
+        for members in self._kin():
             # The latest first, so that a span is kept finished rather than as a snapshot saw it.
-            members.sort(key=lambda each: -max((r.end_ns - r.offset_ns for r in each.recordings), default=0))
+            members.sort(key=lambda each: (-each.end_ns, -len(each.family)))
             seen: list[Ids] | None = [] if len(members) > 1 else None
             for each in members:
                 if repeated := self._copy(each, sink, offsets, seen):

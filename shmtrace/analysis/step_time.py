@@ -52,7 +52,7 @@ class _Windows:
 
     def _on_host(self, host: int, time: Ints) -> Ints:
         first, stop = self._bounds[host : host + 2]
-        step = np.searchsorted(self.start_ns[first:stop], time, "right") + (first - 1)
+        step: Ints = np.searchsorted(self.start_ns[first:stop], time, "right") + (first - 1)
         step[(step < first) | (self.end_ns[step] <= time)] = -1
         return step
 
@@ -65,8 +65,9 @@ class _Windows:
         return steps
 
     def overlap(self, step: Ints, start_ns: Ints, end_ns: Ints) -> Ints:
-        low = np.maximum(start_ns, self.start_ns[step])
-        return np.maximum(np.minimum(end_ns, self.end_ns[step]), low) - low
+        low: Ints = np.maximum(start_ns, self.start_ns[step])
+        high: Ints = np.maximum(np.minimum(end_ns, self.end_ns[step]), low)
+        return high - low
 
 
 class _Sums:

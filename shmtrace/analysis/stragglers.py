@@ -57,8 +57,8 @@ def _waiting_names(columns: Columns, step: Ints, name: Ints, ns: Ints, end_ns: I
     of_name = keys[everywhere] % (outside + 1)
     uneven = sum_by(of_name, _spread(cell, ns, len(keys))[everywhere], outside + 1)
     apart = sum_by(of_name, _spread(cell, end_ns, len(keys))[everywhere], outside + 1)
-    timed = (apart < uneven / 3) & (uneven >= uneven.max() / 4)
-    named = np.append(named_like(columns, COLLECTIVES, name[name < outside]), False)
+    timed: Mask = (apart < uneven / 3) & (uneven >= uneven.max() / 4)
+    named: Mask = np.append(named_like(columns, COLLECTIVES, name[name < outside]), False)
     if uneven[named].sum() >= uneven[timed].max(initial=0) / 2:
         return named
     timed[outside] &= not timed[:outside].any()

@@ -36,12 +36,12 @@ def _checker(hint: Any) -> Callable[[Any], Any]:
     origin, options = typing.get_origin(hint), typing.get_args(hint)
 
     def expect(value: Any, kind: type) -> Any:
-        if type(value) is not kind or (kind is int and not -(1 << 63) <= value < 1 << 64):
+        if type(value) is not kind or (isinstance(value, int) and not -(1 << 63) <= value < 1 << 64):
             raise ValueError(f"found {type(value).__name__} where {kind.__name__} belongs, or a number too large")
         return value
 
     if is_dataclass(hint):
-        known = {field.name: _checker(field.type) for field in fields(hint)}
+        known = {field.name: _checker(typing.cast(Any, field.type)) for field in fields(hint)}
         needed = {field.name for field in fields(hint) if field.default is field.default_factory is MISSING}
 
         def record(value: Any) -> Any:

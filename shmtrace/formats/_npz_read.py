@@ -107,8 +107,9 @@ class _Archive:
 
     def arrays(self, types: Mapping[str, Any], prefix: str = "", dimensions: int = 1) -> dict[str, NDArray[Any]]:
         """Arrays of the given types. None stands for any unsigned integer."""
-        with ThreadPoolExecutor(4 if self.size >= MAP_FROM_BYTES else 1) as pool:  # zlib lets go of the GIL
-            contents = list(pool.map(self._bytes, [prefix + name for name in types]))
+        with ThreadPoolExecutor(4) as pool:  # zlib lets go of the GIL
+            each = pool.map if self.size >= MAP_FROM_BYTES and len(types) > 2 else map
+            contents = list(each(self._bytes, [prefix + name for name in types]))
         return {
             name: _array(prefix + name, data, dtype, dimensions)
             for (name, dtype), data in zip(types.items(), contents, strict=True)
@@ -227,9 +228,8 @@ def read(path: StrPath) -> Columns:
             raise Damaged(f"its {format_size(archive.size)} claim to unpack to {format_size(archive.unpacked)}")
         version = int(archive.arrays({"format_version": np.int64}, dimensions=0)["format_version"][0])
         if version > FORMAT_VERSION:
-            raise Error(
-                f"{shown} has format version {version}, and this shmtrace reads up to {FORMAT_VERSION}; upgrade shmtrace"
-            )
+            reads = f"this shmtrace reads up to {FORMAT_VERSION}"
+            raise Error(f"{shown} has format version {version}, and {reads}; upgrade shmtrace")
         if version < 1:
             raise Damaged(f"there is no format version {version}")
         return _columns(archive)

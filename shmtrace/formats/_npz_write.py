@@ -11,7 +11,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from types import TracebackType
-from typing import IO, Any, BinaryIO, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,9 +26,9 @@ from shmtrace.formats._npz_layout import (
     encode_table,
     most_unpacked,
 )
+from shmtrace.formats._write_behind import WriteBehind
 
 _PIECE = 1 << 17  # values converted at once: few enough to stay in the processor's cache
-_SPILL_IN_MEMORY = 8 << 20
 _CACHE_BYTES = 24 << 20  # for each table of texts
 _CACHE_ENTRY_BYTES = 120  # what an entry costs beside its text
 _ALIGNMENT = 64
@@ -39,7 +39,7 @@ _ZIP64_FIELD_BYTES = 20
 class _Column:
     """An array that waits in the spill file. Each piece is kept as its least value and narrow differences from it."""
 
-    def __init__(self, spill: IO[bytes], dtype: type[np.integer[Any]] | None) -> None:
+    def __init__(self, spill: WriteBehind, dtype: type[np.integer[Any]] | None) -> None:
         self._spill, self._dtype = spill, dtype
         self._pieces: list[tuple[int, int, int, np.dtype[Any] | None]] = []
         self._most = 0
@@ -68,8 +68,8 @@ class _Column:
             if narrow is None:
                 yield np.full(count, least, dtype)
             else:
-                self._spill.seek(position)
-                piece = np.frombuffer(self._spill.read(count * narrow.itemsize), narrow).astype(dtype)
+                data = os.pread(self._spill.fileno(), count * narrow.itemsize, position)
+                piece = np.frombuffer(data, narrow, count).astype(dtype)
                 piece += dtype.type(least)
                 yield piece
 
@@ -77,7 +77,7 @@ class _Column:
 class _TextTable:
     """Numbers texts. Past the size of its cache it forgets, so that a text may get a second number."""
 
-    def __init__(self, spill: IO[bytes]) -> None:
+    def __init__(self, spill: WriteBehind) -> None:
         self.utf8, self.offsets = _Column(spill, np.uint8), _Column(spill, None)
         self.offsets.append(np.zeros(1, np.uint8))
         self._cache: dict[str, int] = {}
@@ -102,9 +102,10 @@ class _TextTable:
 _Member = tuple[np.dtype[Any], tuple[int, ...], Iterable[NDArray[Any]]]
 
 
-def _write_zip(file: BinaryIO, members: dict[str, _Member], compression: int) -> int:
+def _write_zip(descriptor: int, members: dict[str, _Member], compression: int) -> int:
     """Gives the size unpacked."""
-    with zipfile.ZipFile(file, "w", compression, compresslevel=1) as archive:
+    os.ftruncate(descriptor, 0)
+    with WriteBehind(descriptor) as file, zipfile.ZipFile(file, "w", compression, compresslevel=1) as archive:
         for name, (dtype, shape, pieces) in members.items():
             entry: str | zipfile.ZipInfo = f"{name}.npy"
             if compression == zipfile.ZIP_STORED:  # aligned, so that a reader can map it
@@ -127,7 +128,8 @@ class NpzWriter:
         with contextlib.ExitStack() as stack:
             self._file = stack.enter_context(replacing(path))
             beside = os.path.dirname(self._file.name)
-            spill = stack.enter_context(tempfile.SpooledTemporaryFile(_SPILL_IN_MEMORY, dir=beside))
+            nameless = stack.enter_context(tempfile.TemporaryFile(dir=beside))
+            self._spill = spill = stack.enter_context(WriteBehind(nameless.fileno()))
             self._stack = stack.pop_all()
         self.names, self.categories, self.keys, self.texts = (_TextTable(spill) for _ in TEXT_TABLES)
         self._events = {name: _Column(spill, dtype) for name, dtype in EVENT_TYPES.items()}
@@ -165,9 +167,9 @@ class NpzWriter:
             text = np.frombuffer(encode_table(list(rows)), np.uint8)
             members[f"{name}_json"] = (text.dtype, text.shape, [text])
 
-        unpacked = _write_zip(self._file, members, zipfile.ZIP_DEFLATED if self._compress else zipfile.ZIP_STORED)
-        if unpacked > most_unpacked(self._file.tell()):  # so regular that the reader would take it for a zip bomb
-            self._file.seek(0)
-            self._file.truncate()
-            _write_zip(self._file, members, zipfile.ZIP_STORED)
+        self._spill.flush()
+        descriptor = self._file.fileno()
+        unpacked = _write_zip(descriptor, members, zipfile.ZIP_DEFLATED if self._compress else zipfile.ZIP_STORED)
+        if unpacked > most_unpacked(os.fstat(descriptor).st_size):  # the reader would take it for a zip bomb
+            _write_zip(descriptor, members, zipfile.ZIP_STORED)
         self._stack.close()
