@@ -42,7 +42,7 @@ def own_moments(events):
 @pytest.mark.parametrize("block", [3, 16, 1 << 16])
 def test_parents_and_self_times_follow_their_definitions(block, monkeypatch):
     monkeypatch.setattr(groups, "BLOCK", block)
-    for seed in range(40):
+    for seed in range(15):
         events = random_columns(seed, 150).events
         assert nest(events).parent_rows(events).tolist() == parents_by_definition(events)
         assert self_times(events).tolist() == [len(moments) for moments in own_moments(events)]

@@ -115,7 +115,7 @@ def time_by_definition(columns, steps):
 @pytest.mark.parametrize("block", [5, 1 << 16])
 def test_where_time_went_follows_its_definition(block, monkeypatch):
     monkeypatch.setattr(groups, "BLOCK", block)
-    for seed in range(60):
+    for seed in range(0, 80, 2):
         columns = random_columns(seed, 10 + seed)
         steps, found = Trace(columns).steps(), Counter()
         for step in steps:

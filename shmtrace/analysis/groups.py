@@ -1,7 +1,9 @@
 """Grouping rows with numpy."""
 
-from collections.abc import Iterator
-from typing import Any
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +12,22 @@ from shmtrace.columns import Index, Ints, Mask
 
 # Fresh memory costs more than arithmetic, so long columns are worked on in blocks that stay in the processor's cache.
 BLOCK = 1 << 16
+_MOST_THREADS = 4
+
+T = TypeVar("T")
 
 
 def blocks(length: int) -> Iterator[slice]:
     return (slice(first, first + BLOCK) for first in range(0, length, BLOCK))
+
+
+def map_blocks(work: Callable[[slice], T], length: int) -> list[T]:
+    """`work` for each block. numpy lets go of the GIL, so a long column is shared among threads."""
+    threads = min(_MOST_THREADS, len(os.sched_getaffinity(0)), length // (4 * BLOCK))
+    if threads < 2:
+        return list(map(work, blocks(length)))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, blocks(length)))
 
 
 def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
@@ -71,7 +85,7 @@ def distinct(key: Ints) -> tuple[Ints, Ints]:
     seen = np.zeros(bound, np.bool_)
     key = key - least
     seen[key] = True
-    return np.flatnonzero(seen) + least, (np.cumsum(seen) - 1).take(key)
+    return np.flatnonzero(seen) + least, (np.cumsum(seen) - 1)[key]
 
 
 def sum_by_pair(first: Ints, second: Ints | Index, values: Ints) -> tuple[Ints, Ints, Ints]:

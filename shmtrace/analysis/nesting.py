@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from shmtrace.analysis import groups
-from shmtrace.analysis.groups import blocks, group_numbers, run_starts
+from shmtrace.analysis.groups import blocks, group_numbers, map_blocks, run_starts
 from shmtrace.columns import Events, Flag, Ints, Kind, Mask
 
 _MOST_CLIMBS = 48
@@ -27,10 +26,18 @@ class Nesting:
 
     def self_ns(self, events: Events) -> Ints:
         """For each event, its duration less the union of its children."""
-        own = events.end_ns - events.start_ns
-        for block in blocks(len(self.rows)):
+        own = np.empty(len(events), np.int64)
+        map_blocks(lambda at: np.subtract(events.end_ns[at], events.start_ns[at], out=own[at]), len(events))
+
+        def within(block: slice) -> Ints:
+            """Gives the children of earlier blocks' spans, which another thread may be busy with."""
             parent = self.parent[block]
-            np.subtract.at(own, self.rows.take(parent), self.covers_ns[block] * (parent >= 0))
+            near = np.flatnonzero(parent >= block.start)
+            np.subtract.at(own, self.rows[parent[near]], self.covers_ns[block][near])
+            return np.flatnonzero((parent >= 0) & (parent < block.start)) + block.start
+
+        for far in map_blocks(within, len(self.rows)):
+            np.subtract.at(own, self.rows[self.parent[far]], self.covers_ns[far])
         return own
 
     def parent_rows(self, events: Events) -> Ints:
@@ -73,10 +80,10 @@ def _containers(end: Ints) -> tuple[Ints, Ints]:
     reach[0], reach[1:] = -1, end[:-1]
     reach[inner + 1] = -1
     reach[inner] = np.maximum(reach[inner], inner_reach)
-    climbing = np.flatnonzero(inner_end.take(holder) < end)
+    climbing = np.flatnonzero(inner_end[holder] < end)
     for _ in range(_MOST_CLIMBS):
         if not len(climbing):
-            return np.append(inner, -1).take(holder), reach
+            return np.append(inner, -1)[holder], reach
         passed = holder[climbing]
         reach[climbing] = np.maximum(reach[climbing], inner_end[passed])
         holder[climbing] = above = inner_parent[passed]
@@ -126,15 +133,17 @@ def outer_first(start: Ints, end_ns: Ints, activity_id: NDArray[np.uint64], apar
     least, row_bits = int(start.min()), len(start).bit_length()
     lost_bits = max((int(start.max()) - least).bit_length() + row_bits - 64, 0)
     packed = np.empty(len(start), np.uint64)
-    for block in blocks(len(start)):
+
+    def pack(block: slice) -> None:
         high = (start[block] - least).view(np.uint64) >> lost_bits << row_bits
-        packed[block] = high | np.arange(block.start, block.start + len(high), dtype=np.uint64)
+        np.bitwise_or(high, np.arange(block.start, block.start + len(high), dtype=np.uint64), out=packed[block])
+
+    map_blocks(pack, len(start))
     if apart is not None:
         packed[apart] = (1 << 64) - 1
     packed.sort()
     packed, tied = packed[:count], np.zeros(count, np.bool_)
-    for block in blocks(count - 1):
-        tied[1:][block] = packed[1:][block] ^ packed[:-1][block] < 1 << row_bits
+    map_blocks(lambda at: np.less(packed[1:][at] ^ packed[:-1][at], 1 << row_bits, out=tied[1:][at]), count - 1)
     tied[:-1] |= tied[1:]
     packed &= (1 << row_bits) - 1
     order = packed.view(np.int64)
@@ -153,25 +162,32 @@ def nest(events: Events) -> Nesting:
     if apart.all():
         return Nesting(*np.empty((3, 0), np.int64))
     line, starts = _Line(events), np.empty(len(events), np.int64)
-    for block in blocks(len(events)):
-        starts[block] = line.place(block, events.start_ns[block])[0]
+    map_blocks(lambda block: np.copyto(starts[block], line.place(block, events.start_ns[block])[0]), len(events))
     rows = outer_first(starts, events.end_ns, events.activity_id, apart)
+    parents, covers = np.empty(len(rows), np.int64), starts[: len(rows)]
 
-    count = len(rows)
-    parents, covers = np.empty(count, np.int64), starts[:count]
-    held, held_ends = np.empty((2, 0), np.int64)  # the spans of earlier blocks that may yet be parents
-    first = 0
-    while first < count:
-        block = slice(first, min(first + max(groups.BLOCK, len(held)), count))
-        some, new = rows[block], slice(len(held), None)
-        start, end = line.place(some, events.start_ns.take(some), events.end_ns.take(some))
-        end = np.concatenate([held_ends, end])
-        position = np.concatenate([held, np.arange(first, block.stop), [-1]])
+    def within(block: slice) -> tuple[Ints, Ints]:
+        """Nest a block as if it stood alone. Gives the spans that may be parents in later blocks, and their ends."""
+        some = rows[block]
+        start, end = line.place(some, events.start_ns[some], events.end_ns[some])
         parent, reach = _containers(end)
-        parents[block] = position.take(parent[new])
-        covers[block] = line.length(np.maximum(start, reach[new]), end[new])
+        parents[block] = np.where(parent < 0, -1, parent + block.start)
+        covers[block] = line.length(np.maximum(start, reach), end)
         unpassed = np.flatnonzero(end == np.maximum.accumulate(end[::-1])[::-1])
-        held, held_ends, first = position[unpassed], end[unpassed], block.stop
+        return unpassed + block.start, end[unpassed]
+
+    held, held_ends = np.empty((2, 0), np.int64)  # likewise, of all the blocks so far; the ends never rise
+    for block, (unpassed, ends) in zip(blocks(len(rows)), map_blocks(within, len(rows)), strict=True):
+        roots = np.flatnonzero(parents[block] < 0) + block.start
+        end = line.place(rows[roots], events.end_ns[rows[roots]])[0]  # these rise
+        end = end[: end.searchsorted(held_ends[0], "right") if len(held) else 0]
+        roots, holders = roots[: len(end)], (-held_ends).searchsorted(-end, "right")
+        parents[roots] = held[holders - 1]
+        has_sibling = holders < len(held)
+        roots, sibling_end = roots[has_sibling], held_ends[holders[has_sibling]]
+        covers[roots] = np.minimum(covers[roots], line.length(sibling_end, end[has_sibling]))
+        stay = held_ends >= ends[0]
+        held, held_ends = np.append(held[stay], unpassed), np.append(held_ends[stay], ends)
     return Nesting(rows, parents, covers)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shmtrace.analysis.arguments import raw_argument
-from shmtrace.analysis.groups import blocks, group_numbers, run_starts
+from shmtrace.analysis.groups import group_numbers, map_blocks, run_starts
 from shmtrace.analysis.nesting import Nesting
 from shmtrace.columns import STEP_KEY, Columns, Flag, Index, Ints, Mask
 
@@ -63,15 +63,21 @@ def enclosing_steps(nesting: Nesting, spans: StepSpans, events: int) -> tuple[In
     of_row = np.full(events, -1, np.min_scalar_type(-len(spans) - 1))
     of_row[spans.rows] = np.arange(len(spans))
     itself, around = np.full((2, len(nesting.rows) + 1), -1, of_row.dtype)  # position -1 is outside everything
-    for block in blocks(len(nesting.rows)):
-        itself[:-1][block] = of_row.take(nesting.rows[block])
+    map_blocks(lambda block: np.copyto(itself[:-1][block], of_row.take(nesting.rows[block])), len(nesting.rows))
+
+    def within(block: slice) -> tuple[Ints, Ints]:
+        """Gives the spans whose answer is that of a span in an earlier block, and that span."""
         above = nesting.parent[block].copy()
         climbing = np.flatnonzero((above >= block.start) & (itself.take(above) < 0))
-        while len(climbing):  # each round doubles the stride; earlier blocks are known already
+        while len(climbing):  # each round doubles the stride
             above[climbing] = higher = above[above[climbing] - block.start]
             climbing = climbing[(higher >= block.start) & (itself.take(higher) < 0)]
-        step = itself.take(above)
-        around[:-1][block] = np.where(step >= 0, step, around.take(above))
+        around[:-1][block] = step = itself.take(above)
+        unknown = np.flatnonzero((step < 0) & (above >= 0))
+        return unknown + block.start, above[unknown]
+
+    for unknown, above in map_blocks(within, len(nesting.rows)):
+        around[unknown] = around[above]
     return itself[:-1], around[:-1]
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shmtrace.analysis.groups import blocks, distinct, group_numbers, max_by, min_by, sum_by, sum_by_pair
+from shmtrace.analysis.groups import blocks, distinct, group_numbers, map_blocks, max_by, min_by, sum_by, sum_by_pair
 from shmtrace.analysis.nesting import Nesting
 from shmtrace.analysis.step_spans import StepSpans, enclosing_steps
 from shmtrace.columns import Columns, Flag, Index, Ints, Mask
@@ -85,19 +85,19 @@ class _Sums:
 
 def _inside(columns: Columns, nesting: Nesting, self_ns: Ints, itself: Ints, around: Ints) -> tuple[Cells, Ints]:
     events, names = columns.events, len(columns.names)
-    parts = []
-    for block in blocks(len(nesting.rows)):
+
+    def sums(block: slice) -> tuple[Ints, Ints, Ints]:
         rows = nesting.rows[block]
         owned = np.flatnonzero((around[block] >= 0) & (events.flags.take(rows) & int(Flag.UNFINISHED) == 0))
-        rows = rows.take(owned)
-        time, end = self_ns.take(rows), events.end_ns.take(rows)
+        rows = rows[owned]
+        time, end = self_ns[rows], events.end_ns[rows]
         inner_steps = np.flatnonzero(itself[block].take(owned) >= 0)  # these count whole, as what is in them is theirs
         time[inner_steps] = end[inner_steps] - events.start_ns[rows[inner_steps]]
-        keys, cell = distinct(
-            around[block].take(owned).astype(np.int64) * names + events.name.take(rows).astype(np.int64)
-        )
-        parts.append((keys, sum_by(cell, time, len(keys)), max_by(cell, end, len(keys))))
-    key, time, end = map(np.concatenate, zip(*parts, strict=True))
+        span = around[block].take(owned).astype(np.int64)
+        keys, cell = distinct(span * names + events.name.take(rows).astype(np.int64))
+        return keys, sum_by(cell, time, len(keys)), max_by(cell, end, len(keys))
+
+    key, time, end = map(np.concatenate, zip(*map_blocks(sums, len(nesting.rows)), strict=True))
     keys, cell = distinct(key)
     return Cells(keys // names, keys % names, sum_by(cell, time, len(keys))), max_by(cell, end, len(keys))
 
@@ -113,10 +113,10 @@ def _meanwhile(
     parts = [np.empty((3, 0), np.int64)]
     for block in blocks(len(all_rows)):
         rows = all_rows[block]
-        host, end = host_of_thread.take(events.thread.take(rows)), events.end_ns.take(rows)
-        first = windows.at(host, events.start_ns.take(rows))
-        within = end <= windows.end_ns.take(first)
-        yield first[within], rows[within], self_ns.take(rows[within])
+        host, end = host_of_thread.take(events.thread.take(rows)), events.end_ns[rows]
+        first = windows.at(host, events.start_ns[rows])
+        within = end <= windows.end_ns[first]
+        yield first[within], rows[within], self_ns[rows[within]]
         at = np.flatnonzero(~within)
         first, last = first[at], windows.at(host[at], end[at] - 1)
         parts.append(
