@@ -18,10 +18,10 @@ from pathlib import Path
 
 import numpy as np
 
+from shmtrace import Trace, load
 from shmtrace.analysis.builder import ColumnsBuilder
 from shmtrace.columns import ArgType, Arguments, Events
 from shmtrace.formats.export import FORMATS
-from shmtrace.trace import Trace, load
 
 THREADS = 4
 TARGETED = ("chrome", "perfetto")

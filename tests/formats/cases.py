@@ -47,8 +47,8 @@ def everything():
     add("pickle", 73, 74)
     add("run", 80, 85, thread=worker)
     for token, out_at, in_at in ((1 << 63, 75, 81), (5, 76, 87)):  # the second ends in a span that began first
-        add("flow_out", out_at, kind=Kind.FLOW_OUT, activity_id=token)
-        add("flow_in", in_at, thread=worker, kind=Kind.FLOW_IN, activity_id=token)
+        add("flow", out_at, kind=Kind.FLOW_OUT, activity_id=token)
+        add("flow", in_at, thread=worker, kind=Kind.FLOW_IN, activity_id=token)
     return builder.build()
 
 

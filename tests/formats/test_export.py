@@ -10,9 +10,9 @@ import sys
 import pytest
 
 import shmtrace
+from shmtrace import Trace, load
 from shmtrace.formats import _wire
 from shmtrace.formats.export import FORMATS, export
-from shmtrace.trace import Trace, load
 from tests.formats.cases import AWKWARD, MS, T0, everything, tangle
 from tests.needs import need_module
 
@@ -41,7 +41,7 @@ def test_a_window_keeps_whole_the_spans_that_reach_into_it():
 
 def test_a_least_duration_takes_short_spans_with_their_flows_and_spares_the_unfinished():
     export(everything(), "long.json", min_duration_ns=60_000 * MS)
-    assert names("long.json") == ["cache miss", "flow_in", *["queue depth"] * 3, "serve"]
+    assert names("long.json") == ["cache miss", "flow", *["queue depth"] * 3, "serve"]
 
 
 def test_the_commands_window_counts_from_the_start_of_the_trace():

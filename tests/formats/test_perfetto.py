@@ -10,7 +10,7 @@ from tests.formats.perfetto_reader import perfetto
 
 SLICES = """select s.name, s.ts - (select min(ts) from slice), s.dur, p.pid, s.category from slice s
     join thread_track t on t.id = s.track_id join thread using (utid) join process p using (upid)
-    where s.name not glob 'flow_*'"""
+    where s.name != 'flow'"""
 PARENTS = "select s.name, p.name from slice s left join slice p on p.id = s.parent_id"
 ARROWS = """select iif(a.dur, a.name, pa.name), iif(b.dur, b.name, pb.name) from flow
     join slice a on a.id = slice_out left join slice pa on pa.id = a.parent_id
@@ -63,7 +63,7 @@ def test_every_slice_is_there_to_the_nanosecond(query):
 
 def test_slices_have_their_true_parents(query):
     parents = dict(query(PARENTS))
-    assert {name: parent for name, parent in parents.items() if parent and name != "flow_in"} == {
+    assert {name: parent for name, parent in parents.items() if parent and name != "flow"} == {
         "forward": "step",
         "matmul": "forward",
         "await 7": "task 7",
@@ -80,7 +80,7 @@ def test_arrows_join_the_spans_around_their_ends(query):
 
 def test_an_arrow_to_a_span_that_began_first_ends_at_the_moment_of_receipt(query):
     heads = query("select name, ts - (select min(ts) from slice) from flow join slice on slice.id = slice_in")
-    assert sorted(heads) == [("flow_in", 87 * MS), ("run", 80 * MS)]
+    assert sorted(heads) == [("flow", 87 * MS), ("run", 80 * MS)]
 
 
 def test_arguments_keep_their_values(query):
@@ -127,11 +127,11 @@ def test_arrows_survive_fan_out_ties_and_missing_ends(opened):
         ("c", 60, 70, three),
     ):
         builder.add(name, T0 + start, T0 + end, thread=thread)
-    builder.add("flow_out", T0 + 10, thread=one, kind=Kind.FLOW_OUT, activity_id=99)
-    builder.add("flow_out", T0 + 2, thread=one, kind=Kind.FLOW_OUT, activity_id=98)
-    builder.add("flow_out", T0 + 11, thread=one, kind=Kind.FLOW_OUT, activity_id=97)
+    builder.add("flow", T0 + 10, thread=one, kind=Kind.FLOW_OUT, activity_id=99)
+    builder.add("flow", T0 + 2, thread=one, kind=Kind.FLOW_OUT, activity_id=98)
+    builder.add("flow", T0 + 11, thread=one, kind=Kind.FLOW_OUT, activity_id=97)
     for token, at, thread in ((99, 60, two), (99, 65, three), (98, 66, three), (96, 67, three)):
-        builder.add("flow_in", T0 + at, thread=thread, kind=Kind.FLOW_IN, activity_id=token)
+        builder.add("flow", T0 + at, thread=thread, kind=Kind.FLOW_IN, activity_id=token)
     with opened(builder.build()) as query:
         assert sorted(query(ARROWS)) == [("inner", "c"), ("outer", "b"), ("outer", "c")]
 

@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from shmtrace import Trace, load
 from shmtrace.columns import Kind
-from shmtrace.trace import Trace, load
 from tests.browser import browser
 from tests.formats.cases import everything, plain
 from tests.formats.perfetto_reader import ui_folder
