@@ -1,0 +1,122 @@
+"""`shmtrace top`."""
+
+import contextlib
+import os
+import sys
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from shmtrace.channel.control import Channel, user_id
+from shmtrace.cli import _screen
+from shmtrace.cli._live import Checked, channel_options
+from shmtrace.collector.live import LiveChannel
+from shmtrace.collector.options import period
+from shmtrace.collector.survey import Survey
+from shmtrace.errors import Error
+from shmtrace.report import live
+
+if TYPE_CHECKING:
+    from shmtrace.collector.pace import Meter, Pace
+
+_FIRST_INTERVAL_S = 0.25  # rates need two looks
+_LONGEST_INTERVAL_S = 86_400
+_PIPED_NAMES = 10
+
+
+class _Top:
+    def __init__(self, channel: str | None, uid: int, interval_s: float) -> None:
+        self._survey, self._uid, self._interval_s = Survey(channel, uid), uid, interval_s
+        self._meters: dict[object, Meter] = {}  # by watcher
+        self._chosen: str | None = None  # the channel that stands first, and that keys steer
+        self._scrolled = 0
+        self._nothing = live.NO_CHANNELS
+        self._measure(self._survey.look())
+        self._due = time.monotonic() + min(interval_s, _FIRST_INTERVAL_S)
+
+    def _measure(self, channels: list[LiveChannel]) -> None:
+        from shmtrace.collector.pace import Meter
+
+        watchers = self._survey.watchers
+        self._meters = {watcher: self._meters.get(watcher) or Meter(watcher) for watcher in watchers.values()}
+        self._channels: dict[str, tuple[LiveChannel, Pace | None]] = {
+            seen.channel: (
+                seen,
+                self._meters[watchers[seen.channel]].measure(seen) if seen.channel in watchers else None,
+            )
+            for seen in channels
+        }
+
+    def _look(self) -> None:
+        self._due = time.monotonic() + self._interval_s
+        self._measure(self._survey.look())
+
+    def _in_turn(self) -> list[str]:
+        names = list(self._channels)
+        at = names.index(self._chosen) if self._chosen in names else 0
+        self._chosen = names[at] if names else None
+        return names[at:] + names[:at]
+
+    def print_for_ever(self) -> None:
+        while True:
+            time.sleep(max(0, self._due - time.monotonic()))
+            self._look()
+            live.print_lines([live.lines(*each, _PIPED_NAMES) for each in self._channels.values()], sys.stdout)
+            print(flush=True)
+
+    def show(self, screen: _screen.Screen) -> None:
+        while True:
+            if time.monotonic() >= self._due:
+                try:
+                    self._look()
+                except Error as error:  # the run that it was watching has ended
+                    self._channels, self._nothing = {}, str(error)
+            screen.draw(self._lines(*screen.size))
+            for key in screen.wait(self._due - time.monotonic()):
+                if key in ("q", "Q"):
+                    return
+                self._press(key, screen.size[1] - 2)
+
+    def _lines(self, width: int, height: int) -> list[live.Line]:
+        lines: list[live.Line] = []
+        for name in self._in_turn():
+            lines += [("", "")] * bool(lines) + live.lines(*self._channels[name], max(3, height // 4), width)
+        room = max(height - 1, 1)
+        self._scrolled = max(0, min(self._scrolled, len(lines) - room))
+        shown = lines[self._scrolled : self._scrolled + room] or [(self._nothing, "")]
+        keys = ["q quit", "0-9 + - level", *["tab channel"] * (len(self._channels) > 1)]
+        if len(lines) > room:
+            keys.append(f"arrows scroll ({self._scrolled + 1:,}-{self._scrolled + room:,} of {len(lines):,})")
+        return [*shown, *[("", "")] * (room - len(shown)), (f" {'   '.join(keys)}".ljust(width), "reverse")]
+
+    def _press(self, key: str, page: int) -> None:
+        moves = {"up": -1, "k": -1, "down": 1, "j": 1, "page up": -page, "page down": page, "home": -self._scrolled}
+        names = self._in_turn()
+        if key in moves:
+            self._scrolled += moves[key]
+        elif key == "\t" and names:
+            self._chosen, self._scrolled = names[1 % len(names)], 0
+        elif key in tuple("0123456789+=-") and names:
+            with contextlib.suppress(Error), Channel(names[0], self._uid) as channel:
+                level = int(key) if key.isdecimal() else channel.state().level + (-1 if key == "-" else 1)
+                channel.control.steer(max(0, min(level, 255)), None)
+                self._channels[names[0]][0].level = channel.state().level
+
+
+@click.command("top")
+@click.option("--interval", type=Checked("time", period), default="1s", show_default=True, help="Between two looks.")
+@channel_options("every channel")
+def command(interval: int, channel: str | None, user: int | None) -> None:
+    """Watch open spans, the busiest names and the buffer, live.
+
+    Keys: 0 to 9, + and - set the level; tab picks the channel; the arrows scroll; q quits.
+    Into a pipe or a file it prints a plain page at each interval.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    top = _Top(channel, user_id(user), min(interval / 1e9, _LONGEST_INTERVAL_S))
+    if _screen.is_possible():
+        with _screen.Screen() as screen:
+            top.show(screen)
+    else:
+        top.print_for_ever()

@@ -1,0 +1,48 @@
+"""The processes that have a channel open and have written nothing to a recording of it."""
+
+import contextlib
+import os
+from collections import defaultdict
+
+import psutil
+
+from shmtrace.channel.control import segments
+from shmtrace.collector.live import LiveProcess
+
+_LONGEST_NAME = 60
+
+
+def _is_a_command_of_ours(words: list[str]) -> bool:
+    return "shmtrace" in map(os.path.basename, words[:2]) or words[1:3] == ["-m", "shmtrace"]
+
+
+def _describe(pid: int) -> LiveProcess | None:
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        words = process.cmdline() or [process.name()]
+        if not _is_a_command_of_ours(words):
+            name = " ".join([*map(os.path.basename, words[:2]), *words[2:]])
+            return LiveProcess(pid, name[:_LONGEST_NAME], process.ppid(), attached=False)
+    return None
+
+
+def bystanders(uid: int) -> dict[str, list[LiveProcess]]:
+    """By channel. Reading a process's maps takes no ptrace, only that it is the same user's."""
+    marks: dict[bytes, tuple[str, bool]] = {}  # by device and inode: whoever made a segment mapped it before its name
+    for segment in segments(uid):
+        with contextlib.suppress(OSError):
+            file = os.stat(segment.path)
+            mark = f" {os.major(file.st_dev):02x}:{os.minor(file.st_dev):02x} {file.st_ino} "
+            marks[mark.encode()] = segment.channel, bool(segment.generation)
+    found = defaultdict(list)
+    for pid in psutil.pids() if marks else ():
+        try:
+            with open(f"/proc/{pid}/maps", "rb") as maps:  # psutil would read smaps, which walks every page
+                text = maps.read()
+        except OSError:
+            continue
+        mapped = {what for mark, what in marks.items() if mark in text}
+        for channel, _ in mapped:
+            if (channel, True) not in mapped and pid != os.getpid() and (process := _describe(pid)):
+                found[channel].append(process)
+    return found

@@ -1,0 +1,24 @@
+"""An event's arguments, for a reader and for JSON. It needs no numpy."""
+
+import math
+from collections.abc import Mapping
+
+_LONGEST_VALUE = 200
+
+
+def with_arguments(name: str, args: Mapping[str, object]) -> str:
+    """`load (rows=10, path='a')`."""
+    values = {key: repr(value) for key, value in args.items()}
+    arguments = ", ".join(
+        f"{key}={value if len(value) <= _LONGEST_VALUE else value[:_LONGEST_VALUE] + '...'}"
+        for key, value in values.items()
+    )
+    return f"{name} ({arguments})" if arguments else name
+
+
+def json_safe(args: Mapping[str, object]) -> dict[str, object]:
+    """JSON has no NaN and no infinity."""
+    return {
+        key: str(value) if isinstance(value, float) and not math.isfinite(value) else value
+        for key, value in args.items()
+    }
