@@ -7,7 +7,7 @@ from rich.cells import cell_len, set_cell_size
 
 from shmtrace.units import printable
 
-_WIDEST_COLUMN = 48  # a longer text pushes the rest of its row aside, and leaves the other rows alone
+_WIDEST_COLUMN = 80  # a longer text pushes the rest of its row aside, and leaves the other rows alone
 _NARROWEST_COLUMN = 16
 _GAP = "  "
 
