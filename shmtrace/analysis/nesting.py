@@ -34,7 +34,8 @@ class Nesting:
             parent = self.parent[block]
             near = np.flatnonzero(parent >= block.start)
             np.subtract.at(own, self.rows[parent[near]], self.covers_ns[block][near])
-            return np.flatnonzero((parent >= 0) & (parent < block.start)) + block.start
+            far: Ints = np.flatnonzero((parent >= 0) & (parent < block.start)) + block.start
+            return far
 
         for far in map_blocks(within, len(self.rows)):
             np.subtract.at(own, self.rows[self.parent[far]], self.covers_ns[far])
