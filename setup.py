@@ -14,7 +14,8 @@ def module(name: str, core: list[str]) -> Extension:
         sources=sorted(glob(f"{NATIVE}/py_{name}/*.c")) + [f"{NATIVE}/core/{each}.c" for each in SHARED + core],
         depends=sorted(glob("shmtrace/**/*.h", recursive=True)),
         define_macros=[("_GNU_SOURCE", "1")],
-        extra_compile_args=["-std=gnu11", "-O2", "-Wall", "-Wextra", "-fvisibility=hidden", "-fno-plt"],
+        extra_compile_args=["-std=gnu11", "-O2", "-Wall", "-Wextra", "-fvisibility=hidden", "-fno-plt", "-flto"],
+        extra_link_args=["-O2", "-flto"],
     )
 
 

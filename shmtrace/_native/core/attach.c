@@ -26,6 +26,7 @@ _Thread_local struct st_writer *st_this_writer = &nobody;
 static struct {
     pthread_mutex_t mutex; /* guards this, `channel`, and the moment when a descriptor is open: forks wait for it */
     struct st_attachment *attachment;
+    struct st_writer *spare_writers;
     uint64_t era, stamp;
     uint32_t failed_generation, reported_generation;
     bool worth_waiting;
@@ -248,17 +249,24 @@ static void leave(struct st_writer *writer) {
     memset(writer, 0, offsetof(struct st_writer, name));
 }
 
-static void on_thread_exit(void *writer) {
+static void on_thread_exit(void *own) {
+    struct st_writer *writer = own;
     lock();
     leave(writer);
+    writer->name[0] = 0;
+    writer->next_spare = process->spare_writers;
+    process->spare_writers = writer;
     unlock();
     st_this_writer = &nobody;
-    munmap(writer, sizeof(struct st_writer));
 }
 
 static struct st_writer *own_writer(void) {
     if (st_this_writer != &nobody) return st_this_writer;
-    struct st_writer *writer = map_unforked(sizeof *writer);
+    lock();
+    struct st_writer *writer = process->spare_writers;
+    if (writer) process->spare_writers = writer->next_spare;
+    unlock();
+    if (!writer) writer = map_unforked(sizeof *writer);
     if (!writer) return NULL;
     pthread_setspecific(thread_exit, writer);
     return st_this_writer = writer;
@@ -314,6 +322,7 @@ struct st_writer *st_join(void) {
         announce(writer->attachment);
     }
     writer->ready_era = writer->slot ? writer->era : 0;
+    st_release(&writer->thread, st_this_thread());
     return writer;
 }
 

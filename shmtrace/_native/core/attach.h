@@ -13,8 +13,10 @@ struct st_attachment {
     char path[ST_PATH_SIZE];
 };
 
-/* One thread's private state. All zeros means unattached, and every kind of fork leaves it so in the child. */
+/* One thread's private state. All zeros means unattached, and every kind of fork leaves it so in the child.
+ * It is never unmapped, so anyone may look at `thread` to see whether it is theirs. */
 struct st_writer {
+    st_atomic64 thread; /* st_this_thread() of its thread, once that has joined */
     uint64_t ready_era; /* `era` while the thread has a slot and ids to spare, else 0: the fast path's one test */
     uint64_t stamp;     /* marks the labels that were looked up in this era */
     uint64_t next_id;
@@ -43,11 +45,23 @@ struct st_writer {
     bool worth_waiting; /* slots ran out in a lossless recording */
     bool has_waited;
     char name[ST_TITLE_SIZE];
+    struct st_writer *next_spare;
 };
 
 /* Always mapped, at one address for good. Where there is no channel it is private memory that says "off". */
 extern struct st_control *st_control;
 extern _Thread_local struct st_writer *st_this_writer; /* never NULL */
+
+/* Unique among living threads, never 0, and one instruction, where a thread-local in a shared object is a call. */
+static inline uint64_t st_this_thread(void) {
+    uint64_t pointer;
+#ifdef __x86_64__
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+#else
+    __asm__("mrs %0, tpidr_el0" : "=r"(pointer));
+#endif
+    return pointer;
+}
 
 int st_initialize(void);
 

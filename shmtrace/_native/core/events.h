@@ -83,17 +83,23 @@ static inline bool st_begin_fast(struct st_writer *writer, uint64_t state, struc
     return true;
 }
 
-/* Ends an open span, with no arguments. False: use st_end. */
-static inline bool st_end_fast(struct st_span *span) {
-    struct st_writer *writer = st_this_writer;
+/* Ends an open span, with no arguments, given this thread's writer. False: use st_end. */
+static inline bool st_end_fast(struct st_writer *writer, struct st_span *span) {
     uint64_t id = span->id, head = writer->head;
+    if (st_unlikely(st_serial_of(id) != writer->serial || head == writer->limit)) return false;
+    uint64_t now = st_now(writer->use_counter);
+    struct st_record *record = &writer->records[head & writer->mask];
     unsigned entry = span->entry;
-    if (st_unlikely(st_serial_of(id) != writer->serial || entry == ST_NO_ENTRY || head == writer->limit)) return false;
-    writer->records[head & writer->mask] = (struct st_record){id, span->start, st_now(writer->use_counter), span->tag};
+    span->id = 0;
+    if (st_unlikely(entry == ST_NO_ENTRY)) {
+        *record = (struct st_record){id, now, 0, ST_END};
+        st_publish(writer, head + 1);
+        return true;
+    }
+    *record = (struct st_record){id, span->start, now, span->tag};
     st_publish(writer, head + 1);
     st_release(&writer->slot->open[entry].id, 0); /* only now, so that it is never in neither place */
     writer->free_entries |= 1u << entry;
-    span->id = 0;
     return true;
 }
 

@@ -4,6 +4,11 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <stdatomic.h>
+#include <sys/types.h>
+#include <time.h>
+
+#pragma GCC visibility push(hidden) /* so that variables of other files are reached without the GOT */
 #include "../core/events.h"
 
 #if PY_VERSION_HEX < 0x030d0000
@@ -51,13 +56,20 @@ static inline struct recent_label *recent_label(PyObject *name, PyObject *catego
 }
 #endif
 
-/* A new reference. The category is NULL for the default one. Names are mostly constants, found by their address. */
-static inline Label *get_label(PyObject *name, PyObject *category) {
-#ifndef Py_GIL_DISABLED
+/* Names are mostly constants, found by their address. A new reference, or NULL with no error. */
+static inline Label *get_recent_label(PyObject *name, PyObject *category) {
+#ifdef Py_GIL_DISABLED
+    return (void)name, (void)category, NULL;
+#else
     struct recent_label *recent = recent_label(name, category);
-    if (st_likely(recent->name == name && recent->category == category)) return (Label *)Py_NewRef(recent->label);
+    return st_likely(recent->name == name && recent->category == category) ? (Label *)Py_NewRef(recent->label) : NULL;
 #endif
-    return get_label_slow(name, category);
+}
+
+/* A new reference. The category is NULL for the default one. */
+static inline Label *get_label(PyObject *name, PyObject *category) {
+    Label *label = get_recent_label(name, category);
+    return st_likely(label) ? label : get_label_slow(name, category);
 }
 
 /* ---- calls.c: the keywords of a call ---- */
@@ -107,6 +119,18 @@ void release_arguments(struct arguments *arguments);
 
 /* ---- thread.c ---- */
 
+#ifdef Py_GIL_DISABLED
+static inline struct st_writer *this_writer(void) { return st_this_writer; }
+#else
+extern struct st_writer *latest_writer; /* under the GIL, the same thread mostly comes again */
+
+static inline struct st_writer *this_writer(void) {
+    struct st_writer *writer = latest_writer;
+    return st_likely(st_peek(&writer->thread) == st_this_thread()) ? writer : (latest_writer = st_this_writer);
+}
+#endif
+int init_threads(void);
+
 /* It changes whenever another task or greenlet may be running. Never 0. */
 static inline uint64_t context_version(void) { return PyThreadState_Get()->context_ver + 1; }
 
@@ -125,16 +149,18 @@ int begin_span_slow(struct st_span *span, unsigned flags, unsigned level, Label 
                     Py_ssize_t count);
 int end_span_slow(struct st_span *span, PyObject *late, PyObject *error_type);
 
-/* For a level that passes the gate of `state`. span->id stays 0 if it is not recorded. */
-static inline int begin_plain_span(struct st_span *span, uint64_t state, unsigned level, Label *label) {
+/* For a level that passes the gate of `state`. False: use begin_span_slow. */
+__attribute__((always_inline)) static inline bool begin_span_fast(struct st_span *span, uint64_t state, unsigned level,
+                                                                  const Label *label) {
     uint64_t context = context_version();
-    struct st_writer *writer = st_this_writer;
-    if (st_likely(writer->context == context && !label->arguments && st_begin_fast(writer, state, span, level, &label->label)))
-        return 0;
-    return begin_span_slow(span, 0, level, label, NULL, 0);
+    struct st_writer *writer = this_writer();
+    return st_likely(writer->context == context && !label->arguments) &&
+           st_begin_fast(writer, state, span, level, &label->label);
 }
 
 /* ---- traced.c, marks.c, settings.c, pauses.c ---- */
 
 extern PyTypeObject TracedType;
 extern PyMethodDef mark_functions[], setting_functions[], pause_functions[];
+
+#pragma GCC visibility pop

@@ -37,7 +37,7 @@ static int exec_module(PyObject *module) {
             PyErr_SetFromErrno(PyExc_OSError);
             return -1;
         }
-        if (init_constants() || init_labels() || init_span_type()) return -1;
+        if (init_constants() || init_threads() || init_labels() || init_span_type()) return -1;
         initialized = true;
     }
     bool failed = PyModule_AddType(module, &SpanType) || PyModule_AddType(module, &TracedType) ||

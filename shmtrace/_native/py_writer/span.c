@@ -1,31 +1,29 @@
-/* shmtrace.span and shmtrace.step. The `with` statement is most of a span's cost, and this file is shaped by it. */
+/* shmtrace.span and shmtrace.step. The `with` statement is most of a span's cost, and this file is shaped by it:
+ * in the usual case nothing is allocated, freed or looked up.
+ *
+ * - Each recent name keeps a span, with its label. It is handed out again whenever nobody else refers to it.
+ * - Before 3.14, `with` binds __enter__ and __exit__, which allocates two objects. There a span stands in for its own
+ *   __enter__, and a kept span has its __exit__ bound for good, as a built-in that the interpreter calls directly.
+ */
 #include "binding.h"
 
-/* Before 3.14, `with` binds __enter__ and __exit__, which allocates two objects. There a span stands in for both of
- * its own methods, and tells them apart by the number of arguments. */
-#define SELF_AS_METHODS (PY_VERSION_HEX < 0x030e0000)
+#define BINDS_METHODS (PY_VERSION_HEX < 0x030e0000)
 
-#if defined(Py_GIL_DISABLED) || defined(Py_REF_DEBUG) || defined(__SANITIZE_ADDRESS__)
-#define SPARES_MAX 0
-#else
-#define SPARES_MAX 64
-#endif
+enum { FEW = 3, KEPT_SPANS = 512, SMALL_TEXT = 256 };
 
-enum { FEW = 3 };
-
-typedef struct Span {
+typedef struct {
     PyObject_HEAD
     PyObject *name;
+    Label *label;   /* NULL until it is needed */
+    PyObject *exit; /* of a kept span, where BINDS_METHODS. Borrowed: the table holds it, and it holds the span */
     struct st_span span;
     uint8_t level, flags;
-    bool open;     /* entered and not yet ended, recorded or not */
-    bool furnished; /* any of what follows is set; a spare span has none of it */
+    bool open;      /* entered and not yet ended, recorded or not */
+    bool furnished; /* it has more than a name: a level, a flag, or any of what follows `vectorcall` */
     vectorcallfunc vectorcall;
-    struct Span *next_spare;
 
-    bool tracked; /* by the garbage collector, which is needed only for arguments that could refer back to it */
-    PyObject *category;
     PyObject *late; /* a dict of plain values */
+    PyObject *category;
     Py_ssize_t count;
     PyObject **pairs;
     PyObject *few[2 * FEW];
@@ -70,54 +68,69 @@ int end_span_slow(struct st_span *open_span, PyObject *late, PyObject *error_typ
     return PyErr_Occurred() ? -1 : 0;
 }
 
-static inline int begin(Span *self) {
-    if (st_unlikely(self->open)) return 0;
-    self->open = true;
-    uint64_t state = st_state();
-    if (self->level > st_gate(state)) return 0;
-    Label *label = get_label(self->name, self->category);
-    int failed = !label       ? -1
-                 : self->count ? begin_span_slow(&self->span, self->flags, self->level, label, self->pairs, self->count)
-                               : begin_plain_span(&self->span, state, self->level, label);
-    Py_XDECREF(label);
-    if (st_unlikely(failed)) self->open = false;
-    return failed;
+__attribute__((noinline)) static PyObject *begin_slow(Span *self) {
+    if (!self->label) {
+        Label *label = get_label(self->name, self->category);
+        if (label) Py_XSETREF(self->label, label);
+    }
+    if (self->label && !begin_span_slow(&self->span, self->flags, self->level, self->label, self->pairs, self->count))
+        return Py_NewRef(self);
+    self->open = false;
+    return NULL;
 }
 
-static int end_slow(Span *self, PyObject *error_type) {
+__attribute__((noinline)) static PyObject *begin_recording(Span *self, uint64_t state) {
+    if (st_unlikely(!self->label) && !(self->label = get_recent_label(self->name, self->category))) return begin_slow(self);
+    if (self->count || !begin_span_fast(&self->span, state, self->level, self->label)) return begin_slow(self);
+    return Py_NewRef(self);
+}
+
+static inline PyObject *begin(Span *self) {
+    if (st_unlikely(self->open)) return Py_NewRef(self);
+    self->open = true;
+    uint64_t state = st_state();
+    return self->level > st_gate(state) ? Py_NewRef(self) : begin_recording(self, state);
+}
+
+__attribute__((noinline)) static PyObject *end_slow(Span *self, PyObject *error_type) {
     PyObject *late = self->late;
     self->late = NULL;
     int failed = self->span.id ? end_span_slow(&self->span, late, PyType_Check(error_type) ? error_type : NULL) : 0;
     Py_XDECREF(late);
-    return failed;
+    return failed ? NULL : Py_NewRef(Py_None);
 }
 
-static inline int end(Span *self, PyObject *error_type) {
+__attribute__((noinline)) static PyObject *end_recording(Span *self) {
+    return st_likely(st_end_fast(this_writer(), &self->span)) ? Py_NewRef(Py_None) : end_slow(self, Py_None);
+}
+
+static inline PyObject *end(Span *self, PyObject *error_type) {
     self->open = false;
-    if (st_likely(!self->late && (!self->span.id || (error_type == Py_None && st_end_fast(&self->span))))) return 0;
-    return end_slow(self, error_type);
+    if (st_unlikely(self->late || error_type != Py_None)) return end_slow(self, error_type);
+    return self->span.id ? end_recording(self) : Py_NewRef(Py_None);
 }
 
 /* ---- Methods ---- */
 
 static inline PyObject *span_enter(PyObject *self, PyObject *Py_UNUSED(nothing)) {
-    int failed;
+    PyObject *result;
     Py_BEGIN_CRITICAL_SECTION(self);
-    failed = begin((Span *)self);
+    result = begin((Span *)self);
     Py_END_CRITICAL_SECTION();
-    return failed ? NULL : Py_NewRef(self);
+    return result;
 }
 
 static inline PyObject *leave(PyObject *self, PyObject *error_type) {
-    int failed;
+    PyObject *result;
     Py_BEGIN_CRITICAL_SECTION(self);
-    failed = end((Span *)self, error_type);
+    result = end((Span *)self, error_type);
     Py_END_CRITICAL_SECTION();
-    return failed ? NULL : Py_NewRef(Py_None);
+    return result;
 }
 
 static PyObject *span_exit(PyObject *self, PyObject *const *args, Py_ssize_t count) {
-    return st_unlikely(count != 3) && check_count("__exit__", count, 3, 3) ? NULL : leave(self, args[0]);
+    if (st_likely(count == 3)) return leave(self, args[0]);
+    return PyErr_Format(PyExc_TypeError, "__exit__() takes 3 positional arguments (%zd given)", count);
 }
 
 static PyObject *span_end(PyObject *self, PyObject *Py_UNUSED(nothing)) { return leave(self, Py_None); }
@@ -142,53 +155,49 @@ static PyObject *span_set(PyObject *self, PyObject *const *args, Py_ssize_t coun
     return failed ? NULL : Py_NewRef(Py_None);
 }
 
+enum { EXIT_METHOD = 1 };
+static PyMethodDef span_methods[] = {
+    {"__enter__", span_enter, METH_NOARGS, "__enter__($self, /)\n--\n\nBegin the span."},
+    {"__exit__", METHOD(span_exit), METH_FASTCALL, "__exit__($self, type, value, traceback, /)\n--\n\nEnd the span."},
+    {"end", span_end, METH_NOARGS, "end($self, /)\n--\n\nEnd the span now, from any thread. A second end does nothing."},
+    {"set", METHOD(span_set), METH_FASTCALL | METH_KEYWORDS,
+     "set($self, /, **arguments)\n--\n\nAdd or overwrite arguments. They are written when the span ends."},
+    {0},
+};
+
 static PyObject *span_call(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
-    if (SELF_AS_METHODS && st_likely(!names)) {
-        if (PyVectorcall_NARGS(count) == 0) return span_enter(self, NULL);
+    if (BINDS_METHODS && st_likely(!names)) {
+        if (st_likely(PyVectorcall_NARGS(count) == 0)) return span_enter(self, NULL);
         if (PyVectorcall_NARGS(count) == 3) return leave(self, args[0]);
     }
-    PyErr_SetString(PyExc_TypeError, "a span is for a `with` statement; to decorate a function, use shmtrace.traced");
-    return NULL;
+    return PyErr_Format(PyExc_TypeError, "a span is for a `with` statement; to decorate a function, use shmtrace.traced");
 }
 
 /* ---- Making and freeing ---- */
 
-static Span *spares;
-static int spare_count;
-
-static Span *allocate(void) {
+static Span *allocate(PyObject *name) {
     Span *self = PyObject_GC_New(Span, &SpanType);
     if (!self) return NULL;
-    memset(&self->name, 0, sizeof *self - offsetof(Span, name));
-    self->vectorcall = span_call;
-    return self;
-}
-
-static inline Span *make_span(PyObject *name) {
-    Span *self = spares;
-    if (SPARES_MAX && st_likely(self)) {
-        spares = self->next_spare;
-        spare_count--;
-        Py_SET_REFCNT(self, 1);
-    } else if (!(self = allocate())) {
-        return NULL;
-    }
     self->name = Py_NewRef(name);
+    self->label = NULL;
+    self->exit = self->late = self->category = NULL;
     self->span.id = 0;
     self->level = 1;
-    self->flags = 0;
-    self->open = false;
+    self->flags = self->open = self->furnished = 0;
+    self->vectorcall = span_call;
+    self->count = 0;
+    self->pairs = self->few;
     return self;
 }
 
-static int span_clear(PyObject *object) {
+static int drop_arguments(PyObject *object) {
     Span *self = (Span *)object;
     PyObject **pairs = self->pairs;
     Py_ssize_t count = self->count;
-    self->pairs = NULL;
+    self->pairs = self->few;
     self->count = 0;
     for (Py_ssize_t i = 0; i < 2 * count; i++) Py_DECREF(pairs[i]);
-    if (pairs && pairs != self->few) PyMem_Free(pairs);
+    if (pairs != self->few) PyMem_Free(pairs);
     return 0;
 }
 
@@ -201,64 +210,116 @@ static int span_traverse(PyObject *object, visitproc visit, void *arg) {
 /* One that is still open stays open in the trace: nothing says that its work has ended. */
 static void span_dealloc(PyObject *object) {
     Span *self = (Span *)object;
-    bool reusable = true;
     if (self->furnished) {
-        if (self->tracked) PyObject_GC_UnTrack(self);
-        reusable = !self->tracked;
-        span_clear(object);
+        PyObject_GC_UnTrack(self);
+        drop_arguments(object);
+        Py_XDECREF(self->category);
+        Py_XDECREF(self->late);
+    }
+    Py_XDECREF(self->label);
+    Py_DECREF(self->name);
+    PyObject_GC_Del(self);
+}
+
+#ifdef Py_GIL_DISABLED
+static inline Span *ready_span(PyObject *Py_UNUSED(name)) { return NULL; }
+static Span *kept_span(PyObject *name, PyObject *Py_UNUSED(category)) { return allocate(name); }
+#else
+static Span *kept[KEPT_SPANS];
+
+static inline Span **place_of(PyObject *name) { return &kept[((uintptr_t)name >> 4) % KEPT_SPANS]; }
+static inline bool is_free(Span *self) { return Py_REFCNT(self) == 1 && (!BINDS_METHODS || Py_REFCNT(self->exit) == 1); }
+
+/* The span that this name keeps, if it can be handed out as it is. */
+static inline Span *ready_span(PyObject *name) {
+    Span *self = *place_of(name);
+    if (st_unlikely(!self || self->name != name || !is_free(self) || self->open || self->furnished)) return NULL;
+    return (Span *)Py_NewRef(self);
+}
+
+static Span *keep_new(Span **place, PyObject *name) {
+    Span *self = allocate(name);
+    if (!self) return NULL;
+    PyObject *holder = BINDS_METHODS ? PyCFunction_New(&span_methods[EXIT_METHOD], (PyObject *)self) : Py_NewRef(self);
+    if (!holder) {
+        Py_CLEAR(self);
+    } else if (*place) { /* a finalizer made one meanwhile */
+        Py_DECREF(holder);
+    } else {
+        self->exit = BINDS_METHODS ? holder : NULL;
+        *place = self;
+    }
+    return self;
+}
+
+/* A bare span, with the label it had if that suits `category`. A kept one outlasts its use, so it may be given only
+ * small things, whose freeing nobody waits for. */
+static Span *kept_span(PyObject *name, PyObject *category) {
+    Span **place = place_of(name), *self = *place;
+    if (!self) return keep_new(place, name);
+    if (!is_free(self)) return allocate(name);
+    if (self->name != name || self->category != category) {
+        Py_SETREF(self->name, Py_NewRef(name));
+        Py_CLEAR(self->label);
+    }
+    if (self->furnished) {
+        drop_arguments((PyObject *)self);
         Py_CLEAR(self->category);
         Py_CLEAR(self->late);
-        self->furnished = false;
     }
-    Py_DECREF(self->name);
-    if (st_unlikely(!reusable || spare_count >= SPARES_MAX)) {
-        PyObject_GC_Del(self);
-        return;
-    }
-    self->next_spare = spares;
-    spares = self;
-    spare_count++;
+    self->span.id = 0;
+    self->level = 1;
+    self->flags = self->open = self->furnished = 0;
+    return (Span *)Py_NewRef(self);
+}
+#endif
+
+static inline bool is_small(PyObject *value) {
+    return PyUnicode_CheckExact(value) ? PyUnicode_GET_LENGTH(value) <= SMALL_TEXT : is_plain_value(value);
 }
 
 /* `step` is NULL, or a step's number. */
 static PyObject *make_furnished(PyObject *name, const struct keywords *keywords, PyObject *step) {
-    Span *self = check_text(name, "name") ? NULL : make_span(name);
+    if (st_unlikely(!PyUnicode_Check(name)) && check_text(name, "name")) return NULL;
+    bool small = is_small(name) && (!keywords->category || is_small(keywords->category));
+    for (Py_ssize_t i = 0; i < keywords->count; i++) small &= is_small(keywords->pairs[2 * i + 1]);
+    Span *self = small ? kept_span(name, keywords->category) : allocate(name);
     if (!self) return NULL;
+
     self->furnished = true;
     self->level = (uint8_t)keywords->level;
     self->category = Py_XNewRef(keywords->category);
     Py_ssize_t count = keywords->count + !!step;
-    PyObject **pairs = self->pairs = count <= FEW ? self->few : PyMem_New(PyObject *, 2 * (size_t)count);
+    PyObject **pairs = count <= FEW ? self->few : PyMem_New(PyObject *, 2 * (size_t)count);
     if (!pairs) {
         Py_DECREF(self);
         return PyErr_NoMemory();
     }
+    self->pairs = pairs;
+    self->count = count;
     if (step) {
         self->flags = ST_STEP;
         *pairs++ = Py_NewRef(constants.step);
         *pairs++ = Py_NewRef(step);
     }
-    for (Py_ssize_t i = 0; i < keywords->count; i++) {
-        *pairs++ = Py_NewRef(keywords->pairs[2 * i]);
-        *pairs++ = Py_NewRef(keywords->pairs[2 * i + 1]);
-        self->tracked |= !is_plain_value(pairs[-1]);
-    }
-    self->count = count;
-    if (self->tracked) PyObject_GC_Track(self);
+    for (Py_ssize_t i = 0; i < 2 * keywords->count; i++) pairs[i] = Py_NewRef(keywords->pairs[i]);
+    if (!small) PyObject_GC_Track(self); /* an argument could refer back to it */
     return (PyObject *)self;
 }
 
 __attribute__((noinline)) static PyObject *construct_slow(PyObject *const *args, Py_ssize_t count, PyObject *names) {
+    if (st_unlikely(count != 1) && check_count("span", count, 1, 1)) return NULL;
+    if (!names && PyUnicode_CheckExact(args[0]) && is_small(args[0])) return (PyObject *)kept_span(args[0], NULL);
     struct keywords keywords;
-    if (check_count("span", count, 1, 1) || read_keywords(&keywords, args + 1, names, NULL)) return NULL;
+    if (read_keywords(&keywords, args + 1, names, NULL)) return NULL;
     PyObject *self = make_furnished(args[0], &keywords, NULL);
     release_keywords(&keywords);
     return self;
 }
 
 static PyObject *construct(PyObject *Py_UNUSED(type), PyObject *const *args, size_t count, PyObject *names) {
-    if (st_likely(PyVectorcall_NARGS(count) == 1 && !names && PyUnicode_CheckExact(args[0]))) return (PyObject *)make_span(args[0]);
-    return construct_slow(args, PyVectorcall_NARGS(count), names);
+    Span *self = st_likely(PyVectorcall_NARGS(count) == 1 && !names) ? ready_span(args[0]) : NULL;
+    return st_likely(self) ? (PyObject *)self : construct_slow(args, PyVectorcall_NARGS(count), names);
 }
 
 static PyObject *span_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -277,15 +338,6 @@ PyObject *make_step(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize
 
 /* ---- The type ---- */
 
-static PyMethodDef span_methods[] = {
-    {"__enter__", span_enter, METH_NOARGS, "__enter__($self, /)\n--\n\nBegin the span."},
-    {"__exit__", METHOD(span_exit), METH_FASTCALL, "__exit__($self, type, value, traceback, /)\n--\n\nEnd the span."},
-    {"end", span_end, METH_NOARGS, "end($self, /)\n--\n\nEnd the span now, from any thread. A second end does nothing."},
-    {"set", METHOD(span_set), METH_FASTCALL | METH_KEYWORDS,
-     "set($self, /, **arguments)\n--\n\nAdd or overwrite arguments. They are written when the span ends."},
-    {0},
-};
-
 PyTypeObject SpanType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "shmtrace.span",
     .tp_doc = "span(name, /, *, level=1, category=None, **arguments)\n--\n\nRecords the time that a `with` block takes.",
@@ -297,42 +349,41 @@ PyTypeObject SpanType = {
     .tp_call = PyVectorcall_Call,
     .tp_dealloc = span_dealloc,
     .tp_traverse = span_traverse,
-    .tp_clear = span_clear,
+    .tp_clear = drop_arguments,
     .tp_methods = span_methods,
 };
 
-#if SELF_AS_METHODS
 typedef struct {
     PyObject_HEAD
     PyObject *method;
-} SelfMethod;
+} Binder;
 
-/* Looked up on the class, as ExitStack does, it is the ordinary method. */
-static PyObject *self_method_get(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(type)) {
-    return Py_NewRef(instance ? instance : ((SelfMethod *)self)->method);
+/* Looked up on the class, as ExitStack does, each is the ordinary method. */
+static PyObject *bind_enter(PyObject *binder, PyObject *instance, PyObject *Py_UNUSED(type)) {
+    return Py_NewRef(st_likely(instance) ? instance : ((Binder *)binder)->method);
 }
 
-static PyTypeObject SelfMethodType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "shmtrace._native.writer.SelfMethod",
-    .tp_basicsize = sizeof(SelfMethod),
-    .tp_descr_get = self_method_get,
-};
+static PyObject *bind_exit(PyObject *binder, PyObject *instance, PyObject *type) {
+    if (st_likely(instance && Py_IS_TYPE(instance, &SpanType) && ((Span *)instance)->exit)) return Py_NewRef(((Span *)instance)->exit);
+    return bind_enter(binder, instance, type);
+}
 
-static int replace_method(const char *name) {
-    SelfMethod *replacement = PyType_Ready(&SelfMethodType) ? NULL : PyObject_New(SelfMethod, &SelfMethodType);
-    if (!replacement) return -1;
-    replacement->method = Py_NewRef(PyDict_GetItemString(SpanType.tp_dict, name));
-    int failed = PyDict_SetItemString(SpanType.tp_dict, name, (PyObject *)replacement);
-    Py_DECREF(replacement);
+#define BINDER(bind)                                                                               \
+    {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "shmtrace._native.writer." #bind, .tp_descr_get = bind, \
+     .tp_basicsize = sizeof(Binder)}
+static PyTypeObject EnterBinder = BINDER(bind_enter), ExitBinder = BINDER(bind_exit);
+
+static int replace_method(const char *name, PyTypeObject *type) {
+    Binder *binder = PyType_Ready(type) ? NULL : PyObject_New(Binder, type);
+    if (!binder) return -1;
+    binder->method = Py_NewRef(PyDict_GetItemString(SpanType.tp_dict, name));
+    int failed = PyDict_SetItemString(SpanType.tp_dict, name, (PyObject *)binder);
+    Py_DECREF(binder);
     PyType_Modified(&SpanType);
     return failed;
 }
-#endif
 
 int init_span_type(void) {
     if (PyType_Ready(&SpanType)) return -1;
-#if SELF_AS_METHODS
-    if (replace_method("__enter__") || replace_method("__exit__")) return -1;
-#endif
-    return 0;
+    return BINDS_METHODS && (replace_method("__enter__", &EnterBinder) || replace_method("__exit__", &ExitBinder)) ? -1 : 0;
 }

@@ -1,6 +1,22 @@
 /* What Python knows about the running thread and the core does not: names, the lane, the GIL and signals. */
 #include "binding.h"
 
+#include <pthread.h>
+
+#ifdef Py_GIL_DISABLED
+int init_threads(void) { return 0; }
+#else
+struct st_writer *latest_writer;
+
+/* In a forked child too, where a new thread may get the pointer of one that was left behind. */
+static void forget_latest(void) { latest_writer = st_this_writer; }
+
+int init_threads(void) {
+    forget_latest();
+    return pthread_atfork(NULL, NULL, forget_latest) && !PyErr_NoMemory() ? -1 : 0;
+}
+#endif
+
 bool wait_without_gil(st_atomic32 *word, uint32_t value, unsigned milliseconds) {
     if (PyErr_Occurred()) return false;
     Py_BEGIN_ALLOW_THREADS

@@ -37,9 +37,10 @@ static PyObject *traced_call(PyObject *object, PyObject *const *args, size_t cou
     if (self->level > st_gate(state)) return call(self->function, args, count, names);
     struct st_span span;
     span.id = 0;
-    if (begin_plain_span(&span, state, self->level, self->label)) return NULL;
+    if (!begin_span_fast(&span, state, self->level, self->label) && begin_span_slow(&span, 0, self->level, self->label, NULL, 0))
+        return NULL;
     PyObject *result = call(self->function, args, count, names);
-    return !span.id || st_likely(result && st_end_fast(&span)) ? result : finish_slow(&span, result);
+    return !span.id || st_likely(result && st_end_fast(this_writer(), &span)) ? result : finish_slow(&span, result);
 }
 
 static PyObject *traced_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
