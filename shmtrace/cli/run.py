@@ -9,7 +9,7 @@ import click
 
 from shmtrace._native import _support
 from shmtrace.channel import names
-from shmtrace.cli import say
+from shmtrace.cli import _ranks, say
 from shmtrace.cli._child import Child, exit_like
 from shmtrace.cli._live import LEVEL, channel_options
 from shmtrace.cli._recording import recording_options, report_on, shown, to_options
@@ -73,7 +73,8 @@ def _note_ending(session: Session, pid: int, returncode: int) -> None:
 
 def _record(child: Child, options: Options, words: list[str], instrument: bool) -> None:
     try:
-        session = start.begin(options, carry_on=False)
+        with _ranks.claiming(options):
+            session = start.begin(options, carry_on=False)
     except NoSharedMemory as error:
         say(f"running the command untraced: {error}")
         _start(child, words, dict(os.environ))
@@ -89,7 +90,9 @@ def _record(child: Child, options: Options, words: list[str], instrument: bool) 
         session.record(child.has_exited)
         if child.has_exited():
             _note_ending(session, pid, child.wait())
+        _ranks.unlabel_launcher(session, pid)
         try:
+            remark = _ranks.make_way(session)
             session.finish()
         except Error:
             child.wait()
@@ -97,7 +100,7 @@ def _record(child: Child, options: Options, words: list[str], instrument: bool) 
     child.wait()  # after `shmtrace stop` it runs on
     with contextlib.suppress(OSError):  # a closed stderr does not change the command's status
         report_on(session.out, sys.stderr)
-        say(f"saved {shown(session.out)}")
+        say(f"saved {shown(session.out)}{remark}")
 
 
 @click.command("run", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})

@@ -1,0 +1,101 @@
+"""Many `shmtrace run` in one job: keeping their files apart, and a launcher apart from its ranks."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shmtrace.cli._recording import shown
+from shmtrace.collector.options import DEFAULT_OUT, Options
+from shmtrace.collector.session import Session
+from shmtrace.collector.spool import SUFFIX, Manifest, Spool
+from shmtrace.errors import Error
+from shmtrace.units import format_duration
+
+_BEGINNING_S = 3.0  # that another run may take from making its spool to saying whose it is
+
+
+def _manifest(spool_path: str) -> Manifest | None:
+    deadline = time.monotonic() + _BEGINNING_S
+    while os.path.isdir(spool_path) and time.monotonic() < deadline:
+        with contextlib.suppress(Error, OSError), Spool(spool_path) as spool:
+            return spool.manifest()
+        time.sleep(0.02)
+    return None
+
+
+@contextlib.contextmanager
+def claiming(options: Options) -> Iterator[None]:
+    """Refuses a file that another host or rank is writing. A spool's lock may not reach other hosts, but mkdir does."""
+    out = options.out or os.path.abspath(DEFAULT_OUT)
+    try:
+        os.mkdir(out + SUFFIX, 0o700)
+    except OSError:  # beginning reports any cause but this one
+        other = _manifest(out + SUFFIX)
+        if other and (other.host, other.rank) != (os.uname().nodename, options.rank):
+            who = other.host if other.rank is None else f"rank {other.rank} on {other.host}"
+            field = "{host}" if other.rank in (None, options.rank) else "{rank}"
+            raise Error(
+                f"{who} is recording to {shown(out)}; put {field} in --out, "
+                f"or if that run is dead, finish it with `shmtrace recover {shown(out)}`"
+            ) from None
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.rmdir(out + SUFFIX)
+        raise
+
+
+def _ranks_in(session: Session) -> set[int]:
+    found = {facts.get("rank") for facts in session.drainer.roster.processes.values()} | {session.manifest.rank}
+    return {rank for rank in found if rank is not None}
+
+
+def unlabel_launcher(session: Session, pid: int) -> None:
+    """Where the command started ranks of its own, the rank that it was given, as by srun, is only its host's number."""
+    roster, inherited = session.drainer.roster, session.manifest.rank
+    if inherited is None:
+        return
+    with contextlib.suppress(OSError):  # a full disk, which finishing reports
+        session.drainer.sweep()  # frees the slots of the dead, from which their ranks would be read again
+        others = [facts for facts in roster.processes.values() if facts.get("rank") not in (None, inherited)]
+        if not others:
+            return
+        launchers = {pid} | {facts["parent_pid"] for facts in others}
+        for serial, facts in roster.processes.items():
+            if facts.get("pid") in launchers and facts.get("rank") == inherited:
+                roster.tell_process(serial, {"rank": None})
+        session.manifest = replace(session.manifest, rank=None)
+        session.spool.write_manifest(session.manifest)
+
+
+def _older(path: str) -> tuple[set[int], str]:
+    """The ranks in the file that is there, and how to speak of it."""
+    from shmtrace.formats import npz
+
+    try:
+        columns = npz.read(path)
+    except (Error, OSError):
+        return set(), "a file that was no trace"
+    found = {*map(columns.rank_of, columns.processes), *(each.rank for each in columns.recordings)}
+    ranks = {rank for rank in found if rank is not None}
+    whose = f"rank {min(ranks)} on " if len(ranks) == 1 else ""
+    where = columns.hosts[0] if len(columns.hosts) == 1 else f"{len(columns.hosts)} hosts"
+    age = format_duration(max(time.time_ns() - os.stat(path).st_mtime_ns, 0))
+    return ranks, f"the trace of {whose}{where} from {age} ago"
+
+
+def make_way(session: Session) -> str:
+    """Moves the output aside if other ranks' trace has its name. Gives what to say after "saved FILE"."""
+    if not os.path.isfile(session.out):
+        return ""
+    ours, (theirs, older) = _ranks_in(session), _older(session.out)
+    if not ours or not theirs or ours & theirs:
+        return f", replacing {older}"
+    kept, (stem, ending) = shown(session.out), os.path.splitext(session.out)
+    session.out = f"{stem}-rank{min(ours)}{ending}"
+    session.post.describe({"out": session.out})
+    replaced = f", replacing {_older(session.out)[1]}" if os.path.isfile(session.out) else ""
+    return f"{replaced}, because {kept} is {older}; put {{rank}} or {{host}} in --out"
