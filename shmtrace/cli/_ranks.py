@@ -56,13 +56,11 @@ def _ranks_in(session: Session) -> set[int]:
 def unlabel_launcher(session: Session, pid: int) -> None:
     """Where the command started ranks of its own, the rank that it was given, as by srun, is only its host's number."""
     roster, inherited = session.drainer.roster, session.manifest.rank
-    if inherited is None:
+    others = [facts for facts in roster.processes.values() if facts.get("rank") not in (None, inherited)]
+    if inherited is None or not others:
         return
     with contextlib.suppress(OSError):  # a full disk, which finishing reports
-        session.drainer.sweep()  # frees the slots of the dead, from which their ranks would be read again
-        others = [facts for facts in roster.processes.values() if facts.get("rank") not in (None, inherited)]
-        if not others:
-            return
+        session.drainer.write_view()  # frees the slots of the dead, from which their ranks would be read again
         launchers = {pid} | {facts["parent_pid"] for facts in others}
         for serial, facts in roster.processes.items():
             if facts.get("pid") in launchers and facts.get("rank") == inherited:
