@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from shmtrace.hooks.patching import Finish
     from shmtrace.hooks.processes import Args, Ticket
 
-_MOST_SAMPLES = 1024
+_MOST_SAMPLES = 512
 
 
 class _Pass:

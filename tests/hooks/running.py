@@ -1,0 +1,55 @@
+"""Running a program under `shmtrace run`, and without it."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import shmtrace
+from shmtrace.report import pools
+
+PROGRAMS = Path(__file__).parent / "programs"
+EXAMPLES = Path(__file__).parents[2] / "examples"
+METHODS = ["fork", "forkserver", "spawn"]
+
+
+@dataclass
+class Run:
+    status: int
+    stdout: str
+    stderr: str  # the program's own
+    report: str = ""  # what `run` printed, on one line
+    trace: "shmtrace.Trace | None" = None
+
+    @cached_property
+    def summary(self):
+        return pools.summarize(self.trace._columns)
+
+
+def _run(folder, prefix, args, env, python):
+    folder.mkdir(exist_ok=True)
+    own_stderr = ["sh", "-c", 'exec "$@" 2>stderr.txt', "sh"]
+    command = [*prefix, *own_stderr, python, *map(str, args)]
+    done = subprocess.run(command, cwd=folder, env=os.environ | (env or {}), capture_output=True, text=True, timeout=200)
+    return Run(done.returncode, done.stdout, (folder / "stderr.txt").read_text(), " ".join(done.stderr.split()))
+
+
+def untraced(folder, *args, env=None, python=sys.executable):
+    return _run(folder / "untraced", [], args, env, python)
+
+
+def traced(folder, *args, options=(), env=None, python=sys.executable, status=0):
+    run = _run(folder / "traced", [sys.executable, "-m", "shmtrace", "run", *options, "--"], args, env, python)
+    assert status in (None, run.status), (run.status, run.stderr, run.report)
+    run.trace = shmtrace.load(folder / "traced" / "run.npz")
+    assert run.trace.dropped == 0
+    return run
+
+
+def script(folder, source):
+    path = folder / "program.py"
+    path.write_text(textwrap.dedent(source))
+    return path

@@ -1,0 +1,136 @@
+"""Which processes the hooks get into, and what they leave alone."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import shmtrace
+from shmtrace.hooks import startup
+from shmtrace.report import pools
+from tests.hooks.running import METHODS, script, traced, untraced
+
+ONE_TASK = "from concurrent.futures import ThreadPoolExecutor as T; T(1).submit(abs, 1).result()"
+STATE = "import sys; print(sys.path, getattr(sys.modules.get('sitecustomize'), '__file__', None))"
+
+
+def test_python_children_of_subprocess_are_traced(tmp_path):
+    source = f"import subprocess, sys; subprocess.run(['sh', '-c', '\"$@\"', 'sh', sys.executable, '-c', {ONE_TASK!r}])"
+    assert [task.function for task in traced(tmp_path, "-c", source).trace.tasks()] == ["abs"]
+
+
+def test_no_instrument_leaves_pools_alone(tmp_path):
+    assert traced(tmp_path, "-c", ONE_TASK, options=["--no-instrument"]).trace.tasks() == []
+
+
+@pytest.mark.parametrize("theirs", [None, "print('theirs')", "raise RuntimeError('theirs')", "import no_such_module"])
+def test_users_own_sitecustomize_runs_as_it_did(tmp_path, theirs):
+    if theirs:
+        (tmp_path / "sitecustomize.py").write_text(theirs)
+    arguments, env = ("-c", f"{ONE_TASK}; {STATE}"), {"PYTHONPATH": str(tmp_path)}
+    plain, run = untraced(tmp_path, *arguments, env=env), traced(tmp_path, *arguments, env=env)
+    assert (run.stdout, run.stderr) == (plain.stdout, plain.stderr)
+    assert not theirs or "theirs" in plain.stdout + plain.stderr or "no_such_module" in plain.stderr
+    assert len(run.trace.tasks()) == 1
+
+
+def test_interpreter_without_shmtrace_is_left_alone(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+    options = {"python": str(tmp_path / "bare/bin/python"), "env": {"PYTHONPATH": ""}}
+    arguments = "-c", f"{ONE_TASK}; {STATE}; print(sorted(sys.modules))"
+    plain, run = untraced(tmp_path, *arguments, **options), traced(tmp_path, *arguments, **options)
+    assert (run.stdout, run.stderr, len(run.trace)) == (plain.stdout, "", 0)
+
+
+def test_worker_without_shmtrace_still_does_its_tasks(tmp_path):
+    source = """
+        import multiprocessing, sys
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(pool.map(abs, [-1, -2]), pool.apply(eval, ("__import__('sys').meta_path[0].__module__",)))
+    """
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\nif '--multiprocessing-fork' in sys.orig_argv: sys.modules['shmtrace'] = None"
+    )
+    run = traced(tmp_path, script(tmp_path, source), env={"PYTHONPATH": str(tmp_path)})
+    assert run.stdout.startswith("[1, 2] ") and "shmtrace" not in run.stdout and not run.stderr
+    assert [(task.status, task.pid) for task in run.trace.tasks()] == [("ok", None)] * 3
+
+
+def test_hooks_import_no_library_and_leave_loaders_as_they_were(tmp_path):
+    source = """
+        import sys
+        print([name for name in ("multiprocessing", "concurrent.futures", "numpy", "psutil") if name in sys.modules])
+        import multiprocessing.pool as module
+        print(type(module.__loader__).__name__, module.__spec__.loader is module.__loader__)
+    """
+    assert traced(tmp_path, script(tmp_path, source)).stdout == "[]\nSourceFileLoader True\n"
+
+
+def recorded(tmp_path, source):
+    run = untraced(tmp_path, script(tmp_path, source), env={"SHMTRACE_CHANNEL": f"hooks-{os.urandom(6).hex()}"})
+    assert (run.status, run.stderr) == (0, "")
+    return shmtrace.load(tmp_path / "untraced" / "run.npz")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_instrument_reaches_a_pool_made_before_the_recording_and_a_running_fork_server(tmp_path, method):
+    source = f"""
+        import multiprocessing
+        if __name__ == "__main__":
+            context = multiprocessing.get_context({method!r})
+            early = context.Process(target=int)
+            early.start(), early.join()
+            import shmtrace
+            shmtrace.instrument(), shmtrace.instrument()
+            with context.Pool(2) as pool:
+                pool.map(abs, range(3), 1)
+                with shmtrace.Recorder(out="run.npz"):
+                    pool.map(hex, range(5), 1)
+    """
+    tasks = recorded(tmp_path, source).tasks()
+    assert [(task.index, task.function, task.status) for task in tasks] == [(n, "hex", "ok") for n in range(3, 8)]
+    assert all(task.run_ns is not None for task in tasks)
+
+
+def test_report_says_when_a_pool_was_made_before_the_hooks(tmp_path):
+    source = """
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import Pool
+        import shmtrace
+        if __name__ == "__main__":
+            with Pool(1) as pool, ProcessPoolExecutor(1) as executor:
+                shmtrace.instrument()
+                pool.apply(abs, (1,))
+                with shmtrace.Recorder(out="run.npz"):
+                    assert pool.map(abs, [-1]) == list(pool.imap(abs, [1])) == [executor.submit(abs, 1).result()]
+    """
+    trace = recorded(tmp_path, source)
+    assert trace.tasks() == []
+    assert pools.summarize(trace._columns)["notes"] == [
+        f"A {kind} was made before shmtrace.instrument() was called, so its tasks are not traced."
+        for kind in ("Pool", "ProcessPoolExecutor")
+    ]
+
+
+def test_missing_hook_point_is_reported_once_and_the_rest_is_traced(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from concurrent.futures import process\ndel process._SafeQueue._on_queue_feeder_error\n"
+        "del process.Queue._on_queue_feeder_error\n"
+        "process._SafeQueue.__getattr__ = lambda self, name: print\n"
+    )
+    source = "from concurrent.futures import ProcessPoolExecutor as P; print(P(1).submit(abs, -1).result())"
+    run = traced(tmp_path, "-c", source, env={"PYTHONPATH": str(tmp_path)})
+    assert (run.stdout, run.stderr) == ("1\n", "")
+    assert run.report.count("Part of _SafeQueue._on_queue_feeder_error is not traced") == 1
+    assert [task.status for task in run.trace.tasks()] == ["ok"]
+
+
+@pytest.mark.parametrize("env", [{}, {"PYTHONPATH": "a::b"}, {"PYTHONPATH": ":"}])
+def test_environment_adds_one_entry_that_can_be_taken_out_again(env):
+    before = json.dumps(env)
+    added = startup.environment(env)
+    assert startup.environment(added) == added != env
+    assert startup.without(added) == env == json.loads(before)

@@ -1,0 +1,74 @@
+import os
+
+import pytest
+
+from tests.hooks.running import EXAMPLES, script, traced
+
+
+@pytest.fixture(autouse=True)
+def at_most_two_cores():
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:2])
+    yield
+    os.sched_setaffinity(0, cores)
+
+
+def faults(run):
+    (pool,) = run.summary["pools"]
+    assert all(line in run.report for line in pool["text"])
+    return [finding["fault"] for finding in pool["findings"]]
+
+
+@pytest.mark.parametrize(
+    ("example", "fault", "evidence"),
+    [
+        ("straggler", "straggler", "task 72 (convert, item 72) ran 1."),
+        ("large_arguments", "large arguments", "MiB a task"),
+        ("large_results", "large results", "MiB a task"),
+        ("small_tasks", "small tasks", "8,000 tasks of digit_sum"),
+        ("slow_feeding", "slow feeding", "gave 4 workers only 48 tasks"),
+        ("start_up", "start-up", "The pool was made 10 times"),
+        ("too_many_workers", "too many workers", "waiting for one"),
+    ],
+)
+def test_example_gets_the_verdict_of_its_fault(tmp_path, example, fault, evidence):
+    run = traced(tmp_path, EXAMPLES / "pools" / f"{example}.py")
+    assert faults(run)[0] == fault
+    assert evidence in run.report
+
+
+@pytest.mark.parametrize("example", ["healthy", "straggler", "slow_feeding"])
+def test_pool_without_a_fault_is_called_healthy(tmp_path, example):
+    run = traced(tmp_path, EXAMPLES / "pools" / f"{example}.py", "--fixed")
+    assert faults(run) == []
+    assert "Healthy: " in run.report
+
+
+@pytest.mark.parametrize(
+    ("pool", "use", "expected"),
+    [
+        ("Pool(2, time.sleep, (1,))", "pool.map(time.sleep, [0.01] * 8)", ["start-up"]),
+        ("Pool(2, time.sleep, (0.2,))", "time.sleep(2); pool.map(time.sleep, [0.05] * 16, 1)", []),
+        ("Pool(4)", "pool.map(time.sleep, (time.sleep(0.05) or 0.02 for _ in range(20)))", ["slow feeding"]),
+        ("ProcessPoolExecutor(4)", "[pool.submit(time.sleep, 0.1).result() for _ in range(10)]", ["slow feeding"]),
+        ("Pool(4)", "pool.map(time.sleep, [0.1] * 12, 12)", ["few tasks"]),
+        ("Pool(8)", "pool.map(time.sleep, [0.1] * 160, 1)", []),  # more workers than cores, and rightly
+    ],
+)
+def test_verdict_follows_the_cause_and_not_the_symptom(tmp_path, pool, use, expected):
+    source = f"""
+        import multiprocessing, time
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import Pool
+        multiprocessing.set_start_method("fork")
+        with {pool} as pool:
+            {use}
+    """
+    assert faults(traced(tmp_path, script(tmp_path, source))) == expected
+
+
+def test_workers_time_adds_up_to_the_workers_times_the_wall_time(tmp_path):
+    run = traced(tmp_path, EXAMPLES / "pools" / "healthy.py")
+    (pool,) = run.summary["pools"]
+    assert sum(pool["worker_ns"].values()) == 2 * pool["wall_ns"]
+    assert pool["worker_ns"]["running"] == sum(task.run_ns for task in run.trace.tasks())
