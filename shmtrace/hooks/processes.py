@@ -7,7 +7,7 @@ from time import monotonic_ns
 from types import FunctionType
 from weakref import WeakKeyDictionary
 
-from shmtrace._native.writer import active, complete, instant, span
+from shmtrace._native.writer import active, complete, instant, set_process_name, span
 from shmtrace.channel.inherit import carry
 from shmtrace.hook_events import CATEGORY, FORK_SERVER_START, PROCESS_EXIT, PROCESS_START, PROCESS_TERMINATE
 from shmtrace.hooks.patching import around, repeat_notes
@@ -58,6 +58,7 @@ def _starting(process: Any) -> Finish:
 
 
 def _bootstrapping(process: Any, *_: Any, **__: Any) -> None:
+    set_process_name(str(process.name))  # our own events come before multiprocessing makes it the current process
     role = _role(process)
     if role and hasattr(process, "_shmtrace"):
         ticket, asked_ns = process._shmtrace

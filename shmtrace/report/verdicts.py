@@ -8,6 +8,7 @@ import numpy as np
 
 from shmtrace.analysis.hook_rows import NONE
 from shmtrace.analysis.pool_time import PoolTime, lower_median
+from shmtrace.analysis.task_table import RUNNING, TERMINATED
 from shmtrace.analysis.tasks import Task, Tasks
 from shmtrace.columns import Ints
 from shmtrace.units import counted, format_duration, format_size
@@ -223,6 +224,8 @@ class Judge:
         sentence = f"workers ran tasks for {percent(running)} of their time."
         if not len(self._ran):
             return "unclear", "No task was seen to run."
+        if np.isin(self._table.status[self._ran], (TERMINATED, RUNNING)).any():
+            return "unfinished", "Not every task had ended when the pool, or the recording, did."
         if running >= _HEALTHY_SHARE:
             if self._lacks_cores():
                 sentence += " They often waited for a core that other programs, or threads of their own, were using."

@@ -1,15 +1,15 @@
 """Running a program under `shmtrace run`, and without it."""
 
-import os
-import subprocess
 import sys
 import textwrap
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import shmtrace
 from shmtrace.report import pools
+from tests.lab import SHMTRACE, Lab
 
 PROGRAMS = Path(__file__).parent / "programs"
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -32,8 +32,8 @@ class Run:
 def _run(folder, prefix, args, env, python):
     folder.mkdir(exist_ok=True)
     own_stderr = ["sh", "-c", 'exec "$@" 2>stderr.txt', "sh"]
-    command = [*prefix, *own_stderr, python, *map(str, args)]
-    done = subprocess.run(command, cwd=folder, env=os.environ | (env or {}), capture_output=True, text=True, timeout=200)
+    with closing(Lab(folder)) as lab:
+        done = lab.call(*prefix, *own_stderr, python, *args, env=env)
     return Run(done.returncode, done.stdout, (folder / "stderr.txt").read_text(), " ".join(done.stderr.split()))
 
 
@@ -42,7 +42,7 @@ def untraced(folder, *args, env=None, python=sys.executable):
 
 
 def traced(folder, *args, options=(), env=None, python=sys.executable, status=0):
-    run = _run(folder / "traced", [sys.executable, "-m", "shmtrace", "run", *options, "--"], args, env, python)
+    run = _run(folder / "traced", [*SHMTRACE, "run", *options, "--"], args, env, python)
     assert status in (None, run.status), (run.status, run.stderr, run.report)
     run.trace = shmtrace.load(folder / "traced" / "run.npz")
     assert run.trace.dropped == 0

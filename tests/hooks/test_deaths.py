@@ -73,6 +73,7 @@ def test_task_of_a_stuck_worker_is_terminated_and_no_death(tmp_path):
         ("stuck_in_c", "terminated", "SIGTERM")
     ]
     assert run.summary["pools"][0]["deaths"] == []
+    assert run.summary["pools"][0]["verdict"] not in ("healthy", "died")
 
 
 def test_ps_names_the_task_of_a_hung_worker(tmp_path):

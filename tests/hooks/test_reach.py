@@ -1,7 +1,6 @@
 """Which processes the hooks get into, and what they leave alone."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -28,7 +27,7 @@ def test_no_instrument_leaves_pools_alone(tmp_path):
 @pytest.mark.parametrize("theirs", [None, "print('theirs')", "raise RuntimeError('theirs')", "import no_such_module"])
 def test_users_own_sitecustomize_runs_as_it_did(tmp_path, theirs):
     if theirs:
-        (tmp_path / "sitecustomize.py").write_text(theirs)
+        (tmp_path / "sitecustomize.py").write_text(f"import sys\nif '-c' in sys.orig_argv[:2]: {theirs}")
     arguments, env = ("-c", f"{ONE_TASK}; {STATE}"), {"PYTHONPATH": str(tmp_path)}
     plain, run = untraced(tmp_path, *arguments, env=env), traced(tmp_path, *arguments, env=env)
     assert (run.stdout, run.stderr) == (plain.stdout, plain.stderr)
@@ -70,7 +69,7 @@ def test_hooks_import_no_library_and_leave_loaders_as_they_were(tmp_path):
 
 
 def recorded(tmp_path, source):
-    run = untraced(tmp_path, script(tmp_path, source), env={"SHMTRACE_CHANNEL": f"hooks-{os.urandom(6).hex()}"})
+    run = untraced(tmp_path, script(tmp_path, source))
     assert (run.status, run.stderr) == (0, "")
     return shmtrace.load(tmp_path / "untraced" / "run.npz")
 

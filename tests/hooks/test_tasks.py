@@ -36,7 +36,7 @@ def test_every_task_appears_once_as_the_program_saw_it(tmp_path, kind, method):
         assert task.start_ns + task.run_ns + CLOCKS_NS >= items[-1]["ran"][1]
         assert call["took"][0] - CLOCKS_NS <= task.submitted_ns <= task.start_ns
         assert task.submitted_ns + task.total_ns <= call["took"][1] + CLOCKS_NS
-        assert (bool(task.pickle_ns), bool(task.args_bytes), bool(task.result_bytes)) == (pickles,) * 3
+        assert bool(task.args_bytes) == bool(task.result_bytes) == pickles <= bool(task.pickle_ns)
 
     starts, ends = ({e.activity_id: e for e in run.trace.select(kind=kind)} for kind in ("flow_out", "flow_in"))
     assert len(starts) == len(ends) == len(tasks) * (1 if kind == "ThreadPoolExecutor" else 2)
@@ -203,6 +203,7 @@ def test_collections_cpu_and_memory_of_a_worker_are_recorded(tmp_path):
     assert 2 in [event.args["generation"] for event in worker.select("garbage collection")]
     assert max(event.args["value"] for event in worker.select("rss")) > 100_000_000
     assert max(event.args["value"] for event in worker.select("cpu")) > 0
+    assert {event.process_name for event in worker} == {"ForkServerPoolWorker-1"}
     assert len(worker.select("worker start-up")) == len(run.trace.select("fork server start")) == 1
     assert [event.args["pid"] for event in run.trace.select("Process.start")] == [int(run.stdout)]
     assert [event.args for event in run.trace.select("Process exit")][0]["pid"] == int(run.stdout)

@@ -9,6 +9,7 @@ import gc
 import multiprocessing
 import multiprocessing.pool
 import os
+import re
 import signal
 import sys
 import threading
@@ -16,6 +17,7 @@ import time
 import traceback
 import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +56,8 @@ def stuck_in_c():
 
 
 def sleep_once_begun():
-    open("begun", "w").close(), time.sleep(600)
+    open("begun", "w").close()
+    time.sleep(600)
 
 
 def wait_for(path):
@@ -66,8 +69,12 @@ def show(call, *args):
     try:
         print(call(*args), flush=True)
     except BaseException:
-        traceback.print_exc(file=sys.stdout)
-        sys.stdout.flush()
+        print(re.sub(r"0x[0-9a-f]+", "ADDRESS", traceback.format_exc()), flush=True)
+
+
+def outcome(future):
+    future.exception()  # `result` raises from another line if it has to wait
+    return future.result()
 
 
 CALLS = [(abs, -1), (fail,), (abs, Unpicklable()), (Unpicklable,), (Nosy(),), (abs, -2)]
@@ -76,9 +83,7 @@ CALLS = [(abs, -1), (fail,), (abs, Unpicklable()), (Unpicklable,), (Nosy(),), (a
 def errors_in_a_pool(context):
     with context.Pool(1) as pool:
         for function, *args in CALLS:
-            if function is Unpicklable:
-                function = threading.Lock  # the message would hold an address
-            show(lambda: type(pool.apply(function, args)))  # noqa: B023
+            show(pool.apply, function, args)
         show(list, pool.imap(abs, (1 // number for number in (1, 0))))
         show(pool.map, abs, 5)
         show(pool.apply_async)
@@ -89,8 +94,8 @@ def errors_in_a_pool(context):
 def errors_in_an_executor(context):
     with ProcessPoolExecutor(1, context) as executor:
         for call in CALLS:
-            show(executor.submit(*call).result)
-        show(executor.submit(dict, self=1, fn=2, executor=3).result)
+            show(outcome, executor.submit(*call))
+        show(outcome, executor.submit(dict, self=1, fn=2, executor=3))
     show(executor.submit, abs, 1)
     show(ProcessPoolExecutor, 0)
 
@@ -98,9 +103,9 @@ def errors_in_an_executor(context):
 def errors_in_threads(_):
     with ThreadPoolExecutor(1) as executor, multiprocessing.pool.ThreadPool(1) as pool:
         for call in [(fail,), (Nosy(),)]:
-            show(executor.submit(*call).result)
+            show(outcome, executor.submit(*call))
             show(pool.apply, *call)
-        show(executor.submit(sys.exit, 3).result)
+        show(outcome, executor.submit(sys.exit, 3))
 
 
 def frozen_error(context):
@@ -136,7 +141,11 @@ def nothing_is_kept_alive(context):
     for _ in range(3):
         with context.Pool(1) as pool, ProcessPoolExecutor(1, context) as executor, ThreadPoolExecutor(1) as threads:
             argument = set()
-            pool.apply(len, (argument,)), executor.submit(len, argument).result(), threads.submit(len, argument).result()
+            (
+                pool.apply(len, (argument,)),
+                executor.submit(len, argument).result(),
+                threads.submit(len, argument).result(),
+            )
         references = [weakref.ref(each) for each in (pool, executor, threads, argument)]
         del pool, executor, threads, argument
         print([reference() is None for reference in references])
@@ -150,6 +159,8 @@ def interrupted(context):
     def interrupt():
         wait_for("begun")
         worker = multiprocessing.active_children()[0]
+        while any("State:\tS" not in Path(f"/proc/{pid}/status").read_text() for pid in (worker.pid, os.getpid())):
+            time.sleep(0.005)
         os.kill(worker.pid, signal.SIGINT)
         while os.path.exists(f"/proc/{worker.pid}"):
             time.sleep(0.005)
