@@ -25,6 +25,8 @@ struct st_extras {
     st_waiter wait;
 };
 
+#define ST_HOT __attribute__((always_inline)) static inline
+
 enum { ST_NO_ENTRY = ST_OPEN_ENTRIES };
 
 struct st_span {
@@ -60,7 +62,7 @@ static inline void st_publish(struct st_writer *writer, uint64_t head) {
 }
 
 /* Needs a free entry. */
-static inline void st_open_span(struct st_writer *writer, struct st_span *span, uint64_t tag) {
+ST_HOT void st_open_span(struct st_writer *writer, struct st_span *span, uint64_t tag) {
     unsigned entry = (unsigned)__builtin_ctz(writer->free_entries);
     writer->free_entries &= writer->free_entries - 1;
     struct st_open *open = &writer->slot->open[entry];
@@ -75,8 +77,8 @@ static inline void st_open_span(struct st_writer *writer, struct st_span *span, 
 }
 
 /* Begins a span with no arguments, whose level passes the gate of `state`. False: use st_admit and st_begin. */
-static inline bool st_begin_fast(struct st_writer *writer, uint64_t state, struct st_span *span, unsigned level,
-                                 const struct st_label *label) {
+ST_HOT bool st_begin_fast(struct st_writer *writer, uint64_t state, struct st_span *span, unsigned level,
+                          const struct st_label *label) {
     uint64_t index = st_cached_index(writer, label);
     if (st_unlikely(writer->ready_era != st_era(state) || !index || !writer->free_entries)) return false;
     st_open_span(writer, span, st_tag(writer, ST_SPAN, level, index));
@@ -84,7 +86,7 @@ static inline bool st_begin_fast(struct st_writer *writer, uint64_t state, struc
 }
 
 /* Ends an open span, with no arguments, given this thread's writer. False: use st_end. */
-static inline bool st_end_fast(struct st_writer *writer, struct st_span *span) {
+ST_HOT bool st_end_fast(struct st_writer *writer, struct st_span *span) {
     uint64_t id = span->id, head = writer->head;
     if (st_unlikely(st_serial_of(id) != writer->serial || head == writer->limit)) return false;
     uint64_t now = st_now(writer->use_counter);

@@ -119,14 +119,18 @@ void release_arguments(struct arguments *arguments);
 
 /* ---- thread.c ---- */
 
+/* usual_writer is this thread's writer if finding it, and reading its clock, take no call; else NULL. Code that is
+ * inlined behind it saves no registers. */
 #ifdef Py_GIL_DISABLED
 static inline struct st_writer *this_writer(void) { return st_this_writer; }
+static inline struct st_writer *usual_writer(void) { return NULL; }
 #else
 extern struct st_writer *latest_writer; /* under the GIL, the same thread mostly comes again */
+static inline struct st_writer *this_writer(void) { return latest_writer = st_this_writer; }
 
-static inline struct st_writer *this_writer(void) {
+static inline struct st_writer *usual_writer(void) {
     struct st_writer *writer = latest_writer;
-    return st_likely(st_peek(&writer->thread) == st_this_thread()) ? writer : (latest_writer = st_this_writer);
+    return st_likely(st_peek(&writer->thread) == st_this_thread() && writer->use_counter) ? writer : NULL;
 }
 #endif
 int init_threads(void);
@@ -149,13 +153,11 @@ int begin_span_slow(struct st_span *span, unsigned flags, unsigned level, Label 
                     Py_ssize_t count);
 int end_span_slow(struct st_span *span, PyObject *late, PyObject *error_type);
 
-/* For a level that passes the gate of `state`. False: use begin_span_slow. */
-__attribute__((always_inline)) static inline bool begin_span_fast(struct st_span *span, uint64_t state, unsigned level,
-                                                                  const Label *label) {
-    uint64_t context = context_version();
-    struct st_writer *writer = this_writer();
+/* False: use begin_span_slow. The level was tested a moment ago, and the state is read again for its era. */
+ST_HOT bool begin_span_fast(struct st_writer *writer, uint64_t context, struct st_span *span, unsigned level,
+                            const Label *label) {
     return st_likely(writer->context == context && !label->arguments) &&
-           st_begin_fast(writer, state, span, level, &label->label);
+           st_begin_fast(writer, st_state(), span, level, &label->label);
 }
 
 /* ---- traced.c, marks.c, settings.c, pauses.c ---- */

@@ -68,46 +68,46 @@ int end_span_slow(struct st_span *open_span, PyObject *late, PyObject *error_typ
     return PyErr_Occurred() ? -1 : 0;
 }
 
-__attribute__((noinline)) static PyObject *begin_slow(Span *self) {
-    if (!self->label) {
-        Label *label = get_label(self->name, self->category);
-        if (label) Py_XSETREF(self->label, label);
+__attribute__((noinline)) static PyObject *begin_slow(Span *self, uint64_t context) {
+    Label *label = self->label ? NULL : get_label(self->name, self->category);
+    if (label) Py_XSETREF(self->label, label);
+    if ((label = self->label)) {
+        if (!self->count && begin_span_fast(this_writer(), context, &self->span, self->level, label)) return Py_NewRef(self);
+        if (!begin_span_slow(&self->span, self->flags, self->level, label, self->pairs, self->count)) return Py_NewRef(self);
     }
-    if (self->label && !begin_span_slow(&self->span, self->flags, self->level, self->label, self->pairs, self->count))
-        return Py_NewRef(self);
     self->open = false;
     return NULL;
 }
 
-__attribute__((noinline)) static PyObject *begin_recording(Span *self, uint64_t state) {
-    if (st_unlikely(!self->label) && !(self->label = get_recent_label(self->name, self->category))) return begin_slow(self);
-    if (self->count || !begin_span_fast(&self->span, state, self->level, self->label)) return begin_slow(self);
-    return Py_NewRef(self);
+__attribute__((noinline)) static PyObject *begin_recording(Span *self) {
+    uint64_t context = context_version();
+    struct st_writer *writer = usual_writer();
+    if (st_likely(writer && self->label && !self->count && begin_span_fast(writer, context, &self->span, self->level, self->label)))
+        return Py_NewRef(self);
+    return begin_slow(self, context);
 }
 
 static inline PyObject *begin(Span *self) {
     if (st_unlikely(self->open)) return Py_NewRef(self);
     self->open = true;
-    uint64_t state = st_state();
-    return self->level > st_gate(state) ? Py_NewRef(self) : begin_recording(self, state);
+    return self->level > st_gate(st_state()) ? Py_NewRef(self) : begin_recording(self);
 }
 
 __attribute__((noinline)) static PyObject *end_slow(Span *self, PyObject *error_type) {
     PyObject *late = self->late;
+    if (!late && (!self->span.id || (error_type == Py_None && st_end_fast(this_writer(), &self->span)))) Py_RETURN_NONE;
     self->late = NULL;
     int failed = self->span.id ? end_span_slow(&self->span, late, PyType_Check(error_type) ? error_type : NULL) : 0;
     Py_XDECREF(late);
     return failed ? NULL : Py_NewRef(Py_None);
 }
 
-__attribute__((noinline)) static PyObject *end_recording(Span *self) {
-    return st_likely(st_end_fast(this_writer(), &self->span)) ? Py_NewRef(Py_None) : end_slow(self, Py_None);
-}
-
-static inline PyObject *end(Span *self, PyObject *error_type) {
+ST_HOT PyObject *end(Span *self, PyObject *error_type) {
     self->open = false;
     if (st_unlikely(self->late || error_type != Py_None)) return end_slow(self, error_type);
-    return self->span.id ? end_recording(self) : Py_NewRef(Py_None);
+    if (!self->span.id) Py_RETURN_NONE;
+    struct st_writer *writer = usual_writer();
+    return st_likely(writer && st_end_fast(writer, &self->span)) ? Py_NewRef(Py_None) : end_slow(self, Py_None);
 }
 
 /* ---- Methods ---- */
@@ -120,20 +120,18 @@ static inline PyObject *span_enter(PyObject *self, PyObject *Py_UNUSED(nothing))
     return result;
 }
 
-static inline PyObject *leave(PyObject *self, PyObject *error_type) {
+__attribute__((noinline)) static PyObject *span_exit(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    if (st_unlikely(count != 3)) return PyErr_Format(PyExc_TypeError, "__exit__() takes 3 arguments (%zd given)", count);
     PyObject *result;
     Py_BEGIN_CRITICAL_SECTION(self);
-    result = end((Span *)self, error_type);
+    result = end((Span *)self, args[0]);
     Py_END_CRITICAL_SECTION();
     return result;
 }
 
-static PyObject *span_exit(PyObject *self, PyObject *const *args, Py_ssize_t count) {
-    if (st_likely(count == 3)) return leave(self, args[0]);
-    return PyErr_Format(PyExc_TypeError, "__exit__() takes 3 positional arguments (%zd given)", count);
+static PyObject *span_end(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    return span_exit(self, (PyObject *[]){Py_None, Py_None, Py_None}, 3);
 }
-
-static PyObject *span_end(PyObject *self, PyObject *Py_UNUSED(nothing)) { return leave(self, Py_None); }
 
 static int set_late(Span *self, PyObject *key, PyObject *value) {
     if (self->open && !self->span.id) return 0;
@@ -168,7 +166,7 @@ static PyMethodDef span_methods[] = {
 static PyObject *span_call(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
     if (BINDS_METHODS && st_likely(!names)) {
         if (st_likely(PyVectorcall_NARGS(count) == 0)) return span_enter(self, NULL);
-        if (PyVectorcall_NARGS(count) == 3) return leave(self, args[0]);
+        if (PyVectorcall_NARGS(count) == 3) return span_exit(self, args, 3);
     }
     return PyErr_Format(PyExc_TypeError, "a span is for a `with` statement; to decorate a function, use shmtrace.traced");
 }

@@ -17,7 +17,14 @@ static inline PyObject *call(PyObject *function, PyObject *const *args, size_t c
     return PyObject_Vectorcall(function, args, count, names);
 }
 
+__attribute__((noinline)) static int begin_slow(const Traced *self, uint64_t context, struct st_span *span) {
+    span->id = 0;
+    if (begin_span_fast(this_writer(), context, span, self->level, self->label)) return 0;
+    return begin_span_slow(span, 0, self->level, self->label, NULL, 0);
+}
+
 __attribute__((noinline)) static PyObject *finish_slow(struct st_span *span, PyObject *result) {
+    if (!span->id || (result && st_end_fast(this_writer(), span))) return result;
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     if (!end_span_slow(span, NULL, type)) {
@@ -31,16 +38,21 @@ __attribute__((noinline)) static PyObject *finish_slow(struct st_span *span, PyO
     return NULL;
 }
 
-static PyObject *traced_call(PyObject *object, PyObject *const *args, size_t count, PyObject *names) {
-    Traced *self = (Traced *)object;
-    uint64_t state = st_state();
-    if (self->level > st_gate(state)) return call(self->function, args, count, names);
+__attribute__((noinline)) static PyObject *call_recording(Traced *self, PyObject *const *args, size_t count, PyObject *names) {
     struct st_span span;
-    span.id = 0;
-    if (!begin_span_fast(&span, state, self->level, self->label) && begin_span_slow(&span, 0, self->level, self->label, NULL, 0))
+    uint64_t context = context_version();
+    struct st_writer *writer = usual_writer();
+    if (st_unlikely(!writer || !begin_span_fast(writer, context, &span, self->level, self->label)) && begin_slow(self, context, &span))
         return NULL;
     PyObject *result = call(self->function, args, count, names);
-    return !span.id || st_likely(result && st_end_fast(this_writer(), &span)) ? result : finish_slow(&span, result);
+    writer = usual_writer();
+    return st_likely(writer && result && span.id && st_end_fast(writer, &span)) ? result : finish_slow(&span, result);
+}
+
+static PyObject *traced_call(PyObject *object, PyObject *const *args, size_t count, PyObject *names) {
+    Traced *self = (Traced *)object;
+    if (self->level > st_gate(st_state())) return call(self->function, args, count, names);
+    return call_recording(self, args, count, names);
 }
 
 static PyObject *traced_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
