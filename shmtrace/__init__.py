@@ -15,41 +15,15 @@ from shmtrace._native.writer import (
     span,
     step,
 )
+from shmtrace._traced import traced
 from shmtrace.channel.own import set_level, use_channel
+from shmtrace.collector.recorder import Recorder
 from shmtrace.errors import Busy, Error
+from shmtrace.hooks import instrument
+from shmtrace.trace import Trace, load, merge
 
-# A program that only records pays for none of these.
-_LAZY = {
-    "Recorder": "shmtrace.collector.recorder",
-    "Trace": "shmtrace.trace",
-    "instrument": "shmtrace.hooks",
-    "load": "shmtrace.trace",
-    "merge": "shmtrace.trace",
-    "traced": "shmtrace._traced",
-}
-
-TYPE_CHECKING = False  # typing takes longer to import than all of this
-if TYPE_CHECKING:
-    from shmtrace._traced import traced
-    from shmtrace.collector.recorder import Recorder
-    from shmtrace.hooks import instrument
-    from shmtrace.trace import Trace, load, merge
-else:
-
-    def __getattr__(name: str) -> object:
-        if name not in _LAZY:
-            raise AttributeError(f"module 'shmtrace' has no attribute {name!r}")
-        globals()[name] = getattr(__import__(_LAZY[name], fromlist=[name]), name)
-        return globals()[name]
-
-
-del TYPE_CHECKING
-
-
-def __dir__() -> list[str]:
-    return __all__
-
-
+# Those modules import what is heavy only when it is used. A module-level __getattr__ would be simpler, but it stops
+# the interpreter from specializing `shmtrace.span`, which then costs half as much again.
 __all__ = [
     "Busy",
     "Error",

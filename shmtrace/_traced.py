@@ -1,14 +1,16 @@
-"""The decorator `shmtrace.traced`."""
+"""The decorator `shmtrace.traced`. Every traced process imports this, so it imports late."""
 
-import functools
-import types
-from collections.abc import AsyncGenerator, Callable, Generator
-from typing import Any, TypeVar, overload
+from __future__ import annotations
 
 from shmtrace._native.writer import Traced, span
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Wrap = Callable[[Callable[..., Any], Callable[[], span]], Callable[..., Any]]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import AsyncGenerator, Callable, Generator
+    from typing import Any, TypeVar, overload
+
+    Function = TypeVar("Function", bound=Callable[..., Any])
+    Wrap = Callable[[Callable[..., Any], Callable[[], span]], Callable[..., Any]]
 
 # As in inspect, which is slow to import.
 _GENERATOR, _COROUTINE, _ITERABLE_COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200
@@ -68,6 +70,9 @@ _WRAPS: dict[int, Wrap] = {_GENERATOR: _generator, _COROUTINE: _coroutine, _ASYN
 
 
 def _trace(function: Any, name: str | None, level: int, category: str | None) -> Any:
+    import functools
+    import types
+
     if isinstance(function, staticmethod | classmethod):
         return type(function)(_trace(function.__func__, name, level, category))
     if not callable(function) or isinstance(function, type):
@@ -85,12 +90,16 @@ def _trace(function: Any, name: str | None, level: int, category: str | None) ->
     return types.coroutine(wrapper) if flags & _ITERABLE_COROUTINE else wrapper
 
 
-@overload
-def traced(function: Function, /, *, level: int = 1, category: str | None = None) -> Function: ...
-@overload
-def traced(
-    name: str | None = None, /, *, level: int = 1, category: str | None = None
-) -> Callable[[Function], Function]: ...
+if TYPE_CHECKING:
+
+    @overload
+    def traced(function: Function, /, *, level: int = 1, category: str | None = None) -> Function: ...
+    @overload
+    def traced(
+        name: str | None = None, /, *, level: int = 1, category: str | None = None
+    ) -> Callable[[Function], Function]: ...
+
+
 def traced(name: Any = None, /, *, level: int = 1, category: str | None = None) -> Any:
     """Record a span for each call: `@traced`, or `@traced("name", level=2)`. The default name is `__qualname__`.
 

@@ -1,36 +1,31 @@
-"""What a recording leaves, to be read from Python."""
+"""What a recording leaves, to be read from Python. Every traced process imports this, so it imports late."""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
-from functools import cached_property, partial
-from numbers import Integral
-from typing import TYPE_CHECKING, Any
 
-from shmtrace.analysis import merge as merging
-from shmtrace.analysis import rows, selection
-from shmtrace.analysis.batches import Batch, batches
-from shmtrace.analysis.builder import ColumnsBuilder
-from shmtrace.analysis.clocks import Offset, parse_offset
-from shmtrace.analysis.nesting import self_times
-from shmtrace.analysis.rows import KIND_NAMES, Event
-from shmtrace.analysis.stats import Stats, stats
-from shmtrace.analysis.step_stats import DeviceStepStats, step_stats
-from shmtrace.analysis.steps import Step, steps
-from shmtrace.analysis.tasks import Task, tasks
-from shmtrace.columns import Columns, Ints, Kind
-from shmtrace.files import StrPath
-from shmtrace.formats import npz, reading
-from shmtrace.units import counted
-
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable, Iterator, Mapping
+    from typing import Any
+
     import pandas
+
+    from shmtrace.analysis.batches import Batch
+    from shmtrace.analysis.clocks import Offset
+    from shmtrace.analysis.rows import Event
+    from shmtrace.analysis.stats import Stats
+    from shmtrace.analysis.step_stats import DeviceStepStats
+    from shmtrace.analysis.steps import Step
+    from shmtrace.analysis.tasks import Task
+    from shmtrace.columns import Columns, Ints
+    from shmtrace.files import StrPath
 
 
 def _several(what: str, given: Any, kind: type) -> list[Any] | None:
     if given is None:
         return None
-    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    values = list(given) if hasattr(given, "__iter__") and not isinstance(given, str) else [given]
     if not all(isinstance(value, kind) for value in values):
         raise TypeError(f"{what} must be {'a string' if kind is str else 'an integer'} or several, not {given!r}")
     return values
@@ -44,14 +39,19 @@ class Trace:
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
         self._chosen_from: tuple[Trace, Ints] | None = None
+        self._known_self_ns: Ints | None = None
 
     def __len__(self) -> int:
         return len(self._columns.events)
 
     def __iter__(self) -> Iterator[Event]:
+        from shmtrace.analysis import rows, selection
+
         return rows.events_at(self._columns, selection.in_time_order(self._columns.events))
 
     def __repr__(self) -> str:
+        from shmtrace.units import counted
+
         processes = counted(len(self._columns.processes), "process", "processes")
         return f"<Trace of {counted(len(self), 'event')} from {processes}, {self.dropped:,} dropped>"
 
@@ -60,12 +60,14 @@ class Trace:
         """How many events were written and not kept. A selection has the count of the whole trace."""
         return self._columns.dropped
 
-    @cached_property
+    @property
     def _self_ns(self) -> Ints:
-        if self._chosen_from is None:
-            return self_times(self._columns.events)
-        whole, chosen = self._chosen_from
-        return whole._self_ns[chosen]
+        from shmtrace.analysis.nesting import self_times
+
+        if self._known_self_ns is None:
+            whole, chosen = self._chosen_from or (None, slice(None))
+            self._known_self_ns = self_times(self._columns.events) if whole is None else whole._self_ns[chosen]
+        return self._known_self_ns
 
     def select(
         self,
@@ -77,8 +79,14 @@ class Trace:
         host: str | Collection[str] | None = None,
         start_ns: int | None = None,
         end_ns: int | None = None,
-    ) -> "Trace":
+    ) -> Trace:
         """The events that meet every condition given. Spans that reach into the time window are kept whole."""
+        from numbers import Integral
+
+        from shmtrace.analysis import selection
+        from shmtrace.analysis.rows import KIND_NAMES
+        from shmtrace.columns import Kind
+
         kinds = _several("kind", kind, str)
         for unknown in set(kinds or ()) - set(KIND_NAMES):
             raise ValueError(f"{unknown!r} is no kind of event; the kinds are {', '.join(KIND_NAMES)}")
@@ -98,30 +106,44 @@ class Trace:
 
     def stats(self) -> dict[str, Stats]:
         """Time by name, the largest total first. Spans keep the self time that they had before any selection."""
+        from shmtrace.analysis.stats import stats
+
         return stats(self._columns, self._self_ns)
 
     def steps(self) -> list[Step]:
         """A row for each host and `step(n)`, by host and then by start."""
+        from shmtrace.analysis.steps import steps
+
         return steps(self._columns)
 
     def step_stats(self) -> dict[str, DeviceStepStats]:
         """For each host, its finished spans as TensorFlow's HostTracer would give them."""
+        from shmtrace.analysis.step_stats import step_stats
+
         return step_stats(self._columns)
 
     def tasks(self) -> list[Task]:
         """A row for each task of a pool."""
+        from shmtrace.analysis.tasks import tasks
+
         return tasks(self._columns)
 
     def batches(self) -> list[Batch]:
         """A row for each batch of a DataLoader."""
+        from shmtrace.analysis.batches import batches
+
         return batches(self._columns)
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> pandas.DataFrame:
         """A row for each event, in order of start."""
+        from shmtrace.analysis import rows
+
         return rows.data_frame(self._columns, self._self_ns)
 
     def save(self, path: StrPath, *, compress: bool = False) -> None:
         """Write the trace in shmtrace's own format."""
+        from shmtrace.formats import npz
+
         npz.write(self._columns, path, compress=compress)
 
     def export(
@@ -141,11 +163,20 @@ class Trace:
 
 def load(path: StrPath) -> Trace:
     """Open a trace that shmtrace wrote, or one in Chrome's JSON format, plain or gzipped."""
+    from shmtrace.formats import reading
+
     return Trace(reading.read(os.fspath(path)))
 
 
 def merge(traces: Iterable[Trace | StrPath], *, offsets: Mapping[str, str | float | Offset] | None = None) -> Trace:
     """One trace from many, on one timeline. `offsets` has what to add to a host's times: seconds, or as `"-250ms"`."""
+    from dataclasses import replace
+    from functools import partial
+
+    from shmtrace.analysis import merge as merging
+    from shmtrace.analysis.builder import ColumnsBuilder
+    from shmtrace.analysis.clocks import Offset, parse_offset
+
     if isinstance(traces, Trace | str | os.PathLike):
         raise TypeError("merge takes a list of traces, as in merge([a, b])")
     sources = [

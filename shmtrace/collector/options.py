@@ -1,11 +1,9 @@
 """What a recording is asked to do, checked before anything is made."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from shmtrace._native import _support, reader
-from shmtrace.channel import names
 from shmtrace.errors import Error
 from shmtrace.units import format_size, parse_duration, parse_size
 
@@ -40,10 +38,6 @@ def period(duration: str | float) -> int:
     if not (parsed := parse_duration(duration)):
         raise ValueError("it must be longer than 0")
     return parsed
-
-
-def category_filter(categories: Iterable[str] | str | None) -> str | None:
-    return None if categories is None else names.to_filter(categories)
 
 
 def output_path(template: str | os.PathLike[str]) -> str:

@@ -8,7 +8,6 @@ import gc
 import os
 
 from shmtrace._native import writer
-from shmtrace.hooks import imports, startup
 
 # For each library module, the module of this package that patches it, and the function that does.
 _PATCHES = {
@@ -38,6 +37,8 @@ def instrument() -> None:
     """
     if os.environ.get("SHMTRACE_DISABLE", "0") not in ("", "0") or not next(_first_call, False):
         return
+    from shmtrace.hooks import imports, startup  # late, since every traced process imports this file
+
     os.environ["PYTHONPATH"] = startup.environment(dict(os.environ))["PYTHONPATH"]
     gc.callbacks.append(writer.gc_callback)
     writer.ask_for_sampling()
