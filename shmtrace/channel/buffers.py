@@ -64,7 +64,7 @@ def create(channel: Channel, size: int | None) -> tuple[reader.Buffer, int]:
             raise Error(f"{message}; ask for less, or enlarge it (in Docker, with --shm-size)") from None
         raise names.cannot_open(channel.name, error) from None
     except posix_ipc.Error as error:
-        raise NoSharedMemory(f"cannot make a buffer in /dev/shm: {error}") from None
+        raise NoSharedMemory(f"cannot make a buffer in /dev/shm: {error}; mount a writable tmpfs there") from None
     buffer.initialize(_counter_is_trusted(), _random())
     buffer.hold()
     return buffer, generation
@@ -76,12 +76,15 @@ def unlink(path: str) -> None:
 
 
 def reopen(path: str, uid: int) -> reader.Buffer | None:
-    """The buffer of a collector that died, now ours; None if it is gone, or is no buffer."""
+    """The buffer of a collector that died, now ours; None if it is gone, was planted, or is no buffer."""
     try:
         buffer = reader.Buffer(path, uid)
-    except OSError:
-        return None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.EPERM, errno.EPROTO):
+            return None
+        raise Error(f"cannot open {path}: {error.strerror}; it is kept, so try again") from None
     if not buffer.hold():
+        buffer.close()
         raise Error(f"another collector is draining {path}; stop it first")
     return buffer
 

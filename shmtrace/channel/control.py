@@ -4,12 +4,14 @@ import contextlib
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 from shmtrace._native import reader
 from shmtrace.channel import names
 from shmtrace.errors import Error
+from shmtrace.units import printable
 
 _SEGMENT = re.compile(rf"shmtrace-{reader.LAYOUT}-(\d{{1,10}})-([\w.@-]+)(?:\+([0-9a-f]{{8}}))?", re.ASCII)
 
@@ -35,6 +37,16 @@ def segments(uid: int) -> list[Segment]:
         return []
     every = [Segment(f"{reader.DIRECTORY}/{m[0]}", int(m[1]), m[2], int(m[3] or "0", 16)) for m in found]
     return [segment for segment in every if segment.uid == uid]
+
+
+def command_for(words: str, channel: str, uid: int) -> str:
+    """A command for a channel, as a message quotes it."""
+    flag = "" if channel == "default" == names.from_environment() else f" --channel {channel}"
+    return f"`shmtrace {words}{flag}{'' if uid == os.geteuid() else f' --user {uid}'}`"
+
+
+def recover_command(spool_path: str) -> str:
+    return f"`shmtrace recover {shlex.quote(os.path.splitext(spool_path)[0])}`"
 
 
 def user_id(user: str | int | None) -> int:
@@ -78,6 +90,18 @@ class Channel:
     def buffer_path(self, generation: int) -> str:
         return reader.buffer_path(self.name, self.uid, generation)
 
+    def buffer_uid(self) -> int:
+        """Whose the announced buffer is. Root's control may announce another user's."""
+        uid = self.holder().get("uid")
+        return uid if self.uid == 0 and isinstance(uid, int) and 0 <= uid < 2**32 else self.uid
+
+    def announced_buffer_exists(self) -> bool:
+        generation = self.state().generation
+        with contextlib.suppress(OSError):
+            uid = self.buffer_uid()
+            return bool(generation) and os.lstat(reader.buffer_path(self.name, uid, generation)).st_uid == uid
+        return False
+
     def is_recording(self) -> bool:
         """With a collector that lives, in another process."""
         return bool(self.state().generation) and self.control.is_held()
@@ -96,19 +120,21 @@ class Channel:
 
     def describe_holder(self) -> str:
         holder = self.holder()
-        return f"{holder['command']} (pid {holder['pid']})" if {"command", "pid"} <= holder.keys() else "a collector"
+        said = f"{holder['command']} (pid {holder['pid']})" if {"command", "pid"} <= holder.keys() else "a collector"
+        return printable(said)
+
+    def recover_command(self) -> str:
+        """The command that finishes the latest collector's recording."""
+        return recover_command(str(self.holder().get("spool", "FILE")))
 
     def command(self, words: str) -> str:
-        """A command for this channel, as a message quotes it."""
-        channel = "" if self.name == "default" == names.from_environment() else f" --channel {self.name}"
-        return f"`shmtrace {words}{channel}{'' if self.uid == os.geteuid() else f' --user {self.uid}'}`"
+        return command_for(words, self.name, self.uid)
 
     def why_not_recording(self) -> str:
         if self.state().generation:
-            out = self.holder().get("out", "FILE")
             return (
                 f"the collector of channel {self.name} has died; {self.command('collect')} carries on its trace, "
-                f"and `shmtrace recover {out}` finishes it"
+                f"and {self.recover_command()} finishes it"
             )
         others = [channel.name for channel in each_channel(self.uid) if channel.is_recording()]
         hint = f"these are: {', '.join(others)}" if others else f"{self.command('collect')} begins a recording"

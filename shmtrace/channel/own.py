@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _disabled = names.is_disabled()
 _name = names.from_environment()
+_complaints: set[str] = set()
 _stops: list[tuple[object, str]] = []  # where the process was before its visits, and the visits under way
 
 
@@ -52,15 +53,25 @@ def set_level(level: int, categories: "Iterable[str] | str | None" = None) -> No
     """Set the level of this process's channel, for every process on it. 0 is off.
 
     Only events of the given `categories` pass. None keeps the filter that is set, and ["all"] clears it.
+    Where the channel cannot be opened, it says so once on stderr, and the program goes on untraced.
     """
     level, text = names.check_level(level), None if categories is None else names.to_filter(categories)
     if _disabled:
         return
-    channel = current()
     try:
+        channel = current()
         writer.steer(level, text)
-    except OSError as error:
-        raise names.cannot_open(channel, error) from None
+    except (Error, OSError) as error:
+        _complain(str(names.cannot_open(channel, error) if isinstance(error, OSError) else error))
+
+
+def _complain(cause: str) -> None:
+    import contextlib
+
+    if cause not in _complaints:
+        _complaints.add(cause)
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # a daemon may have no stderr
+            sys.stderr.write(f"shmtrace: the level was not set: {cause}\n")
 
 
 if not _disabled:

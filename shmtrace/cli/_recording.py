@@ -48,7 +48,10 @@ def to_options(command: str, channel: str, given: dict[str, Any], **more: Any) -
 
 def shown(path: str) -> str:
     """A path as the user would write it."""
-    return path.removeprefix(os.path.join(os.getcwd(), ""))
+    try:
+        return path.removeprefix(os.path.join(os.getcwd(), ""))
+    except FileNotFoundError:  # the working directory was deleted
+        return path
 
 
 def report_on(path: str, file: TextIO) -> None:

@@ -14,23 +14,30 @@ from shmtrace.errors import Error
 from shmtrace.units import counted, format_size
 
 
-def _holds_events(segment: Segment) -> bool:
-    """Anything that its spool lacks, or may yet: a thread's slot is freed only once all of it has been spooled."""
+def _look_into(segment: Segment) -> tuple[int, bool]:
+    """How many living processes write to a buffer, and whether it may hold anything that its spool lacks."""
     if not (buffer := buffers.reopen(segment.path, segment.uid)):
-        return False
-    with contextlib.closing(buffer):
-        return bool(buffer.threads()) or any(buffer.is_alive(slot) for slot, *_ in buffer.processes())
+        return 0, False
+    with contextlib.closing(buffer):  # a thread's slot is freed only once all of it has been spooled
+        return sum(buffer.is_alive(slot) for slot, *_ in buffer.processes()), bool(buffer.threads())
+
+
+def _how_to_save(channel: Channel, segment: Segment) -> str:
+    holder = channel.holder()
+    if holder.get("generation") != segment.generation:
+        return "`shmtrace recover` with the name of its trace"
+    return channel.recover_command() if os.path.isdir(str(holder.get("spool"))) else channel.command("collect")
 
 
 def _free_buffer(channel: Channel, segment: Segment, force: bool) -> bool:
     is_announced = channel.state().generation == segment.generation
-    if not force and _holds_events(segment):
-        holder = channel.holder()
-        out = holder["out"] if holder.get("generation") == segment.generation else "FILE"
-        say(
-            f"kept {segment.path}: it holds uncollected events; "
-            f"`shmtrace recover {out}` saves them, and --force discards them"
-        )
+    (writers, holds_events), save = _look_into(segment), _how_to_save(channel, segment)
+    if writers and is_announced:
+        users = counted(writers, "process", "processes")
+        say(f"kept {segment.path}: its collector has died, but it is in use by {users}; {save} saves and frees it")
+        return False
+    if holds_events and not force:
+        say(f"kept {segment.path}: it holds uncollected events; {save} saves them, and --force discards them")
         return False
     if is_announced:
         channel.end_recording()
@@ -40,10 +47,12 @@ def _free_buffer(channel: Channel, segment: Segment, force: bool) -> bool:
 
 def _clean(name: str, uid: int, found: list[Segment], force: bool) -> list[Segment]:
     """Gives what it freed. Holding the channel shuts out collectors meanwhile, and shows that none is at work."""
-    with post.hold(name, uid) as channel:
+    with post.hold(name, uid, patience_s=0) as channel:
         freed = [each for each in found if each.generation and _free_buffer(channel, each, force)]
         kept = [each for each in found if each.generation and each not in freed]
-        if not kept and channel.state().generation:
+        if channel.announced_buffer_exists():
+            return freed
+        if channel.state().generation:
             channel.end_recording()
         if not kept and (force or names.PRIVATE_MARK in name):  # else closing it does, unless it remembers a level
             channel.control.unlink_if_unused()

@@ -1,5 +1,6 @@
 """`shmtrace collect`."""
 
+import contextlib
 import shutil
 import sys
 import time
@@ -8,6 +9,7 @@ from typing import Any
 import click
 
 from shmtrace.channel import own
+from shmtrace.channel.control import command_for
 from shmtrace.cli import say
 from shmtrace.cli._live import LEVEL, Checked, channel_options
 from shmtrace.cli._recording import recording_options, report_on, shown, to_options
@@ -56,9 +58,9 @@ class _StatusLine:
             self._is_shown = False
 
 
-def _begun(channel: str, level: int, out: str, carries_on: bool) -> str:
+def _begun(channel: str, level: int, out: str, carries_on: bool, remark: str) -> str:
     what = "carrying on a dead collector's recording of" if carries_on else "recording"
-    return f"{what} channel {channel} at level {level} to {shown(out)}"
+    return f"{what} channel {channel} at level {level} to {shown(out)}{remark}"
 
 
 @click.command("collect")
@@ -77,8 +79,9 @@ def command(channel: str | None, duration: int | None, daemon: bool, **given: An
     if daemon:
         collector = Detached.record(options, tied=False)
         collector.close()
-        begun = _begun(options.channel, *(collector.begun[key] for key in ("level", "out", "carries_on")))
-        say(f"{begun}, as process {collector.begun['pid']}; `shmtrace stop` ends it")
+        stop = command_for("stop", options.channel, options.uid)
+        begun = _begun(options.channel, *(collector.begun[key] for key in ("level", "out", "carries_on", "remark")))
+        say(f"{begun}, as process {collector.begun['pid']}; {stop} ends it")
         return
 
     signalled = on_signals_to_stop()
@@ -90,7 +93,9 @@ def command(channel: str | None, duration: int | None, daemon: bool, **given: An
             status.update()
             return signalled()
 
-        say(f"{_begun(options.channel, session.post.level(), session.out, session.carries_on)}; Ctrl-C ends it")
+        begun = _begun(options.channel, session.post.level(), session.out, session.carries_on, session.remark())
+        with contextlib.suppress(OSError):  # a log on a full disk is no reason not to record
+            say(f"{begun}; Ctrl-C ends it")
         session.record(is_over, duration)
         status.clear()
         session.finish()

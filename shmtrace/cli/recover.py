@@ -23,7 +23,7 @@ def command(file: str, out: str | None) -> None:
     """
     spool = os.path.abspath(file).removesuffix(SUFFIX) + SUFFIX
     if not os.path.isdir(spool):
-        raise Error(f"there is nothing to recover: {shown(spool)} does not exist")
+        raise Error(f"there is nothing to recover: {shown(spool)} does not exist; give the name that --out had")
     saved = start.recover(spool, out and output_path(out))
     report_on(saved, sys.stdout)
     say(f"saved {shown(saved)}")

@@ -81,7 +81,7 @@ def _record(child: Child, options: Options, words: list[str], instrument: bool) 
         return
     with session:
         session.say = say
-        say(f"recording channel {options.channel} to {shown(session.out)}")
+        say(f"recording channel {options.channel} to {shown(session.out)}{session.remark()}")
         try:
             pid = _start(child, words, _environment(options.channel, instrument))
         except _Failure:

@@ -40,20 +40,29 @@ def fresh_spool(channel: Channel, patience_s: float = _PATIENCE_S) -> Iterator[S
             yield spool
     except FileNotFoundError:
         _need_recording(channel)
-        raise Error(f"the collector's spool, {path}, cannot be seen from here") from None
+        raise Error(f"the collector's spool, {path}, cannot be seen from here; run this where it runs") from None
+    except PermissionError:
+        raise Error(f"the collector's spool, {path}, is another user's; run this as that user") from None
 
 
 def stop(channel: Channel) -> str:
     """Ends the recording, waits until its trace is saved, and gives the trace's path."""
-    generation = channel.state().generation
-    if not channel.control.is_held():  # without a generation it may be saving already, which is worth waiting for
+    if not channel.control.is_held():
         raise Error(channel.why_not_recording())
-    holder = channel.holder()
-    channel.control.ask_to_stop(generation)
-    while channel.control.is_held() and channel.state().generation in (0, generation):
+    generation, holder, deadline = 0, channel.holder(), time.monotonic() + _PATIENCE_S
+    while channel.control.is_held():  # with no generation, it is about to begin, or is saving already
+        now = channel.state().generation
+        if generation and now not in (0, generation):  # the next recording has begun
+            break
+        if now and not generation:
+            generation, holder = now, channel.holder()
+        if now and channel.control.requests()[2] != now:
+            channel.control.ask_to_stop(now)
+        if now and time.monotonic() > deadline and not channel.holder().get("ending"):
+            raise Error(f"{channel.describe_holder()} does not answer; if it was paused, resume it, and it will stop")
         time.sleep(_POLL_S)
     outcome = channel.holder()
     if outcome.get("generation") == holder.get("generation") and not outcome.get("saved"):
-        died = f"the collector died before it had saved; run `shmtrace recover {holder.get('out')}`"
+        died = f"the collector died before it had saved; run {channel.recover_command()}"
         raise Error(str(outcome.get("error", died)))
     return str(holder.get("out"))

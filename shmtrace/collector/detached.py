@@ -144,6 +144,7 @@ def _work(starter: _Starter) -> None:
                 "out": session.out,
                 "spool": session.spool.path,
                 "carries_on": session.carries_on,
+                "remark": session.remark(),
                 "generation": session.manifest.generation,
                 "level": session.post.level(),
             }

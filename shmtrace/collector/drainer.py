@@ -145,17 +145,24 @@ class Drainer:
 
     def _prune(self) -> None:
         """Lets go of the dead, and under --last of the segments that have left the window."""
-        last_ns, (now, now_ns) = self._manifest.last_ns, self._buffer.clocks()
-        first, first_ns = self._manifest.clocks
-        window = int((last_ns or 0) * (now - first) / max(1, now_ns - first_ns))
-        self.roster.forget_the_departed(self._waiting.prune(self.roster.serials_to_wait_for(since=now - window)))
+        last_ns = self._manifest.last_ns
+        self.roster.forget_the_departed(self._waiting.prune(self.roster.serials_to_wait_for(since=self._horizon())))
         self._pruning_due = time.monotonic() + (
             max(0.1, last_ns / 1e9 / _SEGMENTS_IN_WINDOW) if last_ns else _PRUNING_S
         )
         if last_ns:
             self._begin_segment()
-            while self._segments and self._segments[0][1] < now - window:
-                self._spool.delete_before(self._segments.popleft()[0])
+            self.trim()
+
+    def trim(self) -> None:
+        """Under --last, deletes the segments that have left the window. It writes nothing, so a full disk allows it."""
+        while self._manifest.last_ns and self._segments and self._segments[0][1] < self._horizon():
+            self._spool.delete_before(self._segments.popleft()[0])
+
+    def _horizon(self) -> int:
+        """The clock at the start of the window; without --last, now."""
+        (now, now_ns), (first, first_ns) = self._buffer.clocks(), self._manifest.clocks
+        return now - int((self._manifest.last_ns or 0) * (now - first) / max(1, now_ns - first_ns))
 
     def _begin_segment(self) -> None:
         checkpoint = {"processes": self.roster.processes, "threads": self.roster.threads, "totals": self._totals}

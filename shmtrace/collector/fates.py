@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import resource
 import select
 import struct
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from shmtrace.collector.frames import Facts
 
 _PIDFD_GET_INFO, _INFO_EXIT = 0xC040FF0B, 1 << 3  # from Linux 6.15, for a process that has been reaped
 _INFO = struct.Struct("Q52xi")  # which fields are filled, and the wait status
+_FILES_KEPT_FREE = 64  # for the spool, which matters more than an exit status
 _EXITING = 0x4  # among a task's flags
 _STATE, _FLAGS, _WAIT_STATUS = 0, 6, 49  # fields of /proc/PID/stat, after the name
 
@@ -36,8 +38,17 @@ def _stat(pid: int) -> list[bytes] | None:
         return None
 
 
+def _may_inspect(pid: int) -> bool:
+    """If not, /proc gives 0 for any status. So it is for root in a container, of another user's process."""
+    try:
+        os.readlink(f"/proc/{pid}/cwd")
+    except OSError as error:
+        return not isinstance(error, PermissionError) and _stat(pid) is not None
+    return True
+
+
 def _verdict(pid: int, pidfd: int, wait_ms: int) -> Facts | None:
-    """None while it is still on its way out."""
+    """None while it is still on its way out, or has to be reaped before we may know."""
     stat = _stat(pid)  # first: whatever the pidfd says next, it says of no earlier moment
     if not has_exited(pidfd):
         if stat and not int(stat[_FLAGS]) & _EXITING:
@@ -49,7 +60,11 @@ def _verdict(pid: int, pidfd: int, wait_ms: int) -> Facts | None:
         filled, wait_status = _INFO.unpack(fcntl.ioctl(pidfd, _PIDFD_GET_INFO, _INFO.pack(_INFO_EXIT, 0)))
         if filled & _INFO_EXIT:
             return fate_of(wait_status)
-    return fate_of(int(stat[_WAIT_STATUS])) if stat and stat[_STATE] == b"Z" else {"fate": "gone"}
+    if not stat or stat[_STATE] != b"Z":
+        return {"fate": "gone"}
+    if int(stat[_WAIT_STATUS]) or _may_inspect(pid):
+        return fate_of(int(stat[_WAIT_STATUS]))
+    return None
 
 
 class Fates:
@@ -58,6 +73,11 @@ class Fates:
         self._dying: set[int] = set()
 
     def watch(self, serial: int, pid: int) -> None:
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        if len(self._watched) >= most_files - _FILES_KEPT_FREE:
+            return
+        if not self._watched:  # no sooner, so that the command of `run` inherits the limit that it would by itself
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         with contextlib.suppress(OSError):  # it is gone, or the kernel has no pidfds
             self._watched[serial] = pid, reader.pidfd_open(pid)
 

@@ -49,6 +49,9 @@ class FrameWriter:
             raise
         self.size += done
 
+    def fileno(self) -> int:
+        return self._fd
+
     def close(self) -> None:
         os.close(self._fd)
 

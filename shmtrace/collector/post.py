@@ -8,6 +8,7 @@ import contextlib
 import errno
 import json
 import os
+import time
 
 from shmtrace.channel.control import Channel, State
 from shmtrace.collector.frames import Facts
@@ -20,27 +21,36 @@ _CAUSES = {
     errno.EUSERS: "every process slot was taken; use a larger --buffer",
     errno.EPROTO: "the buffer is damaged",
 }
+_PATIENCE_S = 0.5
 
 
-def hold(name: str, uid: int) -> Channel:
-    """The channel, with this process as its only collector."""
-    channel = Channel(name, uid, create=True)
-    if channel.control.hold():
+def hold(name: str, uid: int, patience_s: float = _PATIENCE_S) -> Channel:
+    """The channel, with this process as its only collector.
+
+    It waits a little, since `clean` holds each channel for a moment, and a killed collector takes one to let go.
+    """
+    channel, deadline = Channel(name, uid, create=True), time.monotonic() + patience_s
+    while not (is_ours := channel.control.hold()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    if is_ours:
         return channel
-    holder, stop = channel.describe_holder(), channel.command("stop")
+    holder, stop, is_saving = channel.describe_holder(), channel.command("stop"), not channel.state().generation
     channel.control.close()
+    if is_saving:
+        raise Busy(f"channel {name} is held by {holder}, which is saving; wait with {stop}, or use another channel")
     raise Busy(f"channel {name} is being recorded by {holder}; end that with {stop}, or use another channel")
 
 
 class Post:
     def __init__(self, channels: list[Channel], uid: int, generation: int) -> None:
         self._channels, self._uid, self._generation = channels, uid, generation
-        self._holder: Facts = {}
+        self._holder: Facts = channels[-1].holder() if channels else {}  # `announce` begins afresh
         self._states: list[State] = []
         self._tickets: list[tuple[Channel, int]] = []
 
     def announce(self, holder: Facts, level: int, categories: str) -> None:
-        self.describe(holder | {"generation": self._generation})
+        self._holder = {}
+        self.describe(holder | {"generation": self._generation, "uid": self._uid})
         for channel in self._channels:
             channel.control.steer(level, categories)
             channel.control.begin(self._generation, self._uid)
@@ -76,7 +86,7 @@ class Post:
         unlinked = [channel for channel in newest.values() if not channel.control.is_linked()]
         for old in unlinked:
             with contextlib.suppress(Error):
-                self._channels.append(hold(old.name, old.uid))
+                self._channels.append(hold(old.name, old.uid, patience_s=0))
                 self.announce(self._holder, *old.state()[:2])
         return bool(unlinked)
 

@@ -1,26 +1,35 @@
 """One collector at work on a recording: from its first sweep until the trace is saved."""
 
 import contextlib
+import errno
 import os
-import resource
 import time
 from collections.abc import Callable
 from typing import Self
 
 from shmtrace._native import reader
 from shmtrace.channel import buffers
+from shmtrace.channel.control import recover_command
 from shmtrace.collector.drainer import Drainer
 from shmtrace.collector.post import Post
-from shmtrace.collector.spool import SUFFIX, HeldSpool, Manifest
+from shmtrace.collector.spool import HeldSpool, Manifest
 from shmtrace.errors import Error
+from shmtrace.units import format_size
 
 _IDLE_MS, _BUSY_MS = 50, 10  # the longest sleeps; writers that fill rings cut them short
 _RETRY_S = 0.2
 _CHECK_S = 0.5
 _UNLINKED = (
     "The recording's shared memory was removed from /dev/shm while it ran (systemd's RemoveIPC does that at logout). "
-    "Processes that were writing by then were recorded to the end; later recordings reach them only if they restart."
+    "Processes that were writing by then were recorded to the end, and no others; later recordings reach them only "
+    "if they restart. Set RemoveIPC=no in logind.conf, or run `loginctl enable-linger`."
 )
+_DELETED = "The spool was deleted while the recording ran, and was written again; keep --out out of what gets cleaned."
+_PARTLY_RESTORED = "Events from before that may be missing, and are not counted."
+
+
+class NoRoom(Error):
+    """The spool cannot take what the buffer still holds. Both are kept."""
 
 
 def save(spool: HeldSpool, out: str) -> None:
@@ -30,11 +39,7 @@ def save(spool: HeldSpool, out: str) -> None:
     try:
         finish_to_file(spool, out)
     except Error as error:
-        raise Error(f"{error}; the recording is kept, and {recover_command(spool)} finishes it") from None
-
-
-def recover_command(spool: HeldSpool) -> str:
-    return f"`shmtrace recover {spool.path.removesuffix(SUFFIX)}`"
+        raise Error(f"{error}; the recording is kept, and {recover_command(spool.path)} finishes it") from None
 
 
 class Session:
@@ -45,6 +50,7 @@ class Session:
         self.drainer = Drainer(buffer, spool, manifest, post)
         self.lossless = False
         self.carries_on = False  # from a collector that died
+        self.is_cramped = False  # its buffer is smaller than the default, for lack of shared memory
         self.say: Callable[[str], None] = lambda message: None
         self._buffer_path = buffer_path
         self._stuck = False
@@ -58,10 +64,13 @@ class Session:
         self.spool.close()
         self.post.close()
 
+    def remark(self) -> str:
+        """What the line that announces the recording is to add, if anything."""
+        size = format_size(self.buffer.capacity()[0])
+        return f", with a buffer of only {size}, a quarter of what /dev/shm has free" if self.is_cramped else ""
+
     def record(self, is_over: Callable[[], bool], duration_ns: int | None = None) -> None:
         """Drains until `is_over`, which is asked at least every 50 ms and after a signal, or until told to stop."""
-        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # a pidfd for each process
         deadline = time.monotonic() + duration_ns / 1e9 if duration_ns else float("inf")
         check_due = 0.0
         while True:
@@ -69,16 +78,18 @@ class Session:
             stop, asked = self.post.requests()
             if stop or is_over() or (now := time.monotonic()) >= deadline:
                 return
-            if now >= check_due:
-                check_due = now + _CHECK_S
-                self._check_links()
             try:
+                if now >= check_due or asked:
+                    check_due = now + _CHECK_S
+                    self._check_links()
                 busy = self.drainer.sweep()
                 if asked:
                     self.drainer.write_view()
                     self.post.answer()
             except OSError as error:
                 self._set_stuck(error)
+                with contextlib.suppress(OSError):
+                    self.drainer.trim()
                 time.sleep(_RETRY_S)
                 continue
             self._set_stuck(None)
@@ -86,17 +97,18 @@ class Session:
 
     def end(self) -> None:
         """Writes the last of the recording to the spool, and frees its shared memory."""
-        self._check_links()
+        self.post.describe({"ending": True})
         self.post.shut_gate()
         try:
+            self._check_links()
             self.drainer.write_end()
+            if self.is_cramped and self.drainer.dropped:
+                size = format_size(self.buffer.capacity()[0])
+                self.drainer.note(f"/dev/shm had room for a buffer of only {size}; enlarge it (in Docker, --shm-size).")
+                self.drainer.write_end()
         except OSError as error:
-            raise self._failed(
-                Error(
-                    f"cannot write {self.spool.path}: {error.strerror}; "
-                    f"make room, then run {recover_command(self.spool)}"
-                )
-            ) from None
+            remedy = f"make room and run {recover_command(self.spool.path)}, or give that an --out on another disk"
+            raise self._failed(NoRoom(f"cannot write {self.spool.path}: {error.strerror}; {remedy}")) from None
         finally:
             self.buffer.set_lossless(False)
         self._release()
@@ -133,6 +145,12 @@ class Session:
     def _check_links(self) -> None:
         if self.post.replace_unlinked() or not self.buffer.is_linked():
             self.drainer.note(_UNLINKED)
+        try:
+            if self.spool.restore_if_deleted():
+                is_whole = not (self.carries_on or self.manifest.last_ns)  # else it had files that were not open
+                self.drainer.note(_DELETED if is_whole else f"{_DELETED} {_PARTLY_RESTORED}")
+        except Error:
+            raise OSError(errno.EEXIST, "it was deleted, and another has taken its place") from None
 
     def _set_stuck(self, error: OSError | None) -> None:
         if self._stuck == bool(error):
@@ -145,5 +163,5 @@ class Session:
             with contextlib.suppress(OSError):  # stderr may be on that disk too
                 self._tell(
                     f"Writing to {place} failed ({error.strerror}); "
-                    "what the buffer could not hold meanwhile is counted as dropped."
+                    "until there is room, what the buffer cannot hold is counted as dropped."
                 )

@@ -12,10 +12,12 @@ import contextlib
 import fcntl
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Self
 
+from shmtrace.channel.control import recover_command
 from shmtrace.collector import frames
 from shmtrace.collector.frames import Facts, FrameReader, FrameWriter
 from shmtrace.errors import Error
@@ -42,13 +44,17 @@ class Manifest:
     version: int = VERSION
 
 
+class InUse(Error):
+    """A collector that lives holds the spool."""
+
+
 class Spool:
     """For reading. Files stay readable once opened, even if the collector deletes them."""
 
     def __init__(self, path: str) -> None:
         self.path = path
         self._open_files = contextlib.ExitStack()
-        self._directory = self._keep(os.open(path, os.O_RDONLY | os.O_DIRECTORY))
+        self._directory = self._keep(os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
 
     def __enter__(self) -> Self:
         return self
@@ -70,7 +76,7 @@ class Spool:
                 raise Error(f"{self.path} is of spool version {fields['version']}; recover it with a newer shmtrace")
             return Manifest(**fields)
         except (FileNotFoundError, ValueError, TypeError, KeyError):
-            raise Error(f"{self.path} is not a spool, or its {_MANIFEST} is damaged") from None
+            raise Error(f"{self.path} is not a spool, or its {_MANIFEST} is damaged; delete it") from None
 
     def labels(self) -> dict[int, bytes]:
         files = [FrameReader(self._open(f"{number}.labels")) for number in self._numbers(".labels")]
@@ -100,7 +106,7 @@ class Spool:
         return fd
 
     def _open(self, name: str) -> int:
-        return self._keep(os.open(name, os.O_RDONLY, dir_fd=self._directory))
+        return self._keep(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self._directory))
 
     def _numbers(self, suffix: str) -> list[int]:
         stems = [name.removesuffix(suffix) for name in os.listdir(self._directory) if name.endswith(suffix)]
@@ -112,15 +118,17 @@ class HeldSpool(Spool):
 
     def __init__(self, path: str) -> None:
         super().__init__(path)
+        self._manifest: Manifest | None = None
         self._segment: FrameWriter | None = None
         self._labels: FrameWriter | None = None
         self._segment_number = max(self._numbers(".frames"), default=0)
+        self._labels_number = 0
         try:
             fcntl.flock(self._directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             self.close()
             out = path.removesuffix(SUFFIX)
-            raise Error(f"another recording is being written to {out}; give each an --out of its own") from None
+            raise InUse(f"another recording is being written to {out}; give each an --out of its own") from None
 
     @classmethod
     def create(cls, out: str) -> Self:
@@ -128,11 +136,56 @@ class HeldSpool(Spool):
         with contextlib.suppress(FileExistsError):
             os.mkdir(path, 0o700)
         spool = cls(path)
-        if spool.owner() != os.geteuid() or _MANIFEST in os.listdir(spool._directory):
-            spool.close()
-            raise Error(f"{path} holds a recording that was never finished; run `shmtrace recover {out}`, or delete it")
-        spool._empty()
+        with contextlib.ExitStack() as undo:
+            undo.callback(spool.close)
+            if _MANIFEST in os.listdir(spool._directory):
+                raise Error(
+                    f"{path} holds a recording that was never finished; run {recover_command(path)}, or delete it"
+                )
+            if spool.owner() != os.geteuid():
+                raise Error(f"{path} is another user's; choose another --out")
+            os.fchmod(spool._directory, 0o700)
+            spool._empty()
+            undo.pop_all()
         return spool
+
+    def manifest(self) -> Manifest:
+        self._manifest = self._manifest or super().manifest()
+        return self._manifest
+
+    def move_beside(self, out: str) -> "HeldSpool":
+        """The spool of `out`, with all that this one holds. This one is removed."""
+        with contextlib.ExitStack() as undo:
+            moved = HeldSpool.create(out)
+            undo.callback(moved.remove)
+            with Spool(self.path) as source:
+                for name in self._own_files():
+                    moved._copy_in(source._open(name), name)
+            moved._segment_number = self._segment_number
+            moved.write_manifest(self.manifest())
+            undo.pop_all()
+        self.remove()
+        return moved
+
+    def restore_if_deleted(self) -> bool:
+        """Writes again, from the files that are open, a spool that was deleted in mid-run. Whether it was."""
+        writers = {f"{self._segment_number}.frames": self._segment, f"{self._labels_number}.labels": self._labels}
+        names = [_MANIFEST, *(name for name, writer in writers.items() if writer)]
+        if all(os.access(name, os.F_OK, dir_fd=self._directory) for name in names):
+            return False
+        if not os.fstat(self._directory).st_nlink:
+            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+            with HeldSpool.create(self.path.removesuffix(SUFFIX)) as fresh:
+                os.dup2(fresh._directory, self._directory, inheritable=False)
+        for name, writer in writers.items():
+            if writer and not os.access(name, os.F_OK, dir_fd=self._directory):
+                with open(f"/proc/self/fd/{writer.fileno()}", "rb") as deleted:
+                    self._copy_in(deleted.fileno(), f"{name}.new")
+                with open(f"{name}.new", "r+b", opener=self._opener) as copy:
+                    os.rename(copy.name, name, src_dir_fd=self._directory, dst_dir_fd=self._directory)
+                    os.dup2(copy.fileno(), writer.fileno(), inheritable=False)
+        self.write_manifest(self.manifest())
+        return True
 
     def close(self) -> None:
         for writer in (self._segment, self._labels):
@@ -143,10 +196,12 @@ class HeldSpool(Spool):
 
     def write_manifest(self, manifest: Manifest) -> None:
         self._replace(_MANIFEST, json.dumps(asdict(manifest)).encode())
+        self._manifest = manifest
 
     def write_labels(self, labels: dict[int, bytes]) -> None:
         if not self._labels:
-            self._labels = FrameWriter(self._directory, f"{max(self._numbers('.labels'), default=0) + 1}.labels")
+            self._labels_number = max(self._numbers(".labels"), default=0) + 1
+            self._labels = FrameWriter(self._directory, f"{self._labels_number}.labels")
         self._labels.write(frames.encode({str(index): text.decode("latin-1") for index, text in labels.items()}))
 
     def begin_segment(self, checkpoint: Facts, waiting: bytes) -> int:
@@ -193,6 +248,13 @@ class HeldSpool(Spool):
             for name in os.listdir(self._directory)
             if name == _VIEW or name.endswith((".frames", ".labels", ".new"))
         )
+
+    def _opener(self, name: str, flags: int) -> int:
+        return os.open(name, flags | os.O_NOFOLLOW, 0o600, dir_fd=self._directory)
+
+    def _copy_in(self, fd: int, name: str) -> None:
+        with open(fd, "rb", closefd=False) as source, open(name, "wb", opener=self._opener) as copy:
+            shutil.copyfileobj(source, copy)
 
     def _replace(self, name: str, content: bytes) -> None:
         temporary = f"{name}.new"

@@ -3,18 +3,21 @@
 import contextlib
 import os
 import time
+from dataclasses import replace
 
 from shmtrace._native import reader
 from shmtrace.channel import buffers
 from shmtrace.channel.control import Channel
 from shmtrace.collector import post as posts
 from shmtrace.collector.options import DEFAULT_OUT, Options
-from shmtrace.collector.session import Session, save
-from shmtrace.collector.spool import SUFFIX, HeldSpool, Manifest
+from shmtrace.collector.session import NoRoom, Session, save
+from shmtrace.collector.spool import SUFFIX, HeldSpool, InUse, Manifest
 from shmtrace.errors import Busy, Error
 from shmtrace.files import check_writable
 
 _ROOT = 0
+_NO_SPOOL = "An earlier collector died, and its spool is gone or another user's: what it had drained is not here."
+_NO_ROOTS = "Root's own processes, and the workers they fork, were not recorded: root's channel had another recording."
 
 
 def _epoch_offset_ns() -> int:
@@ -53,7 +56,8 @@ def _orphaned_spool(channel: Channel) -> HeldSpool | None:
     """The control is another user's under --user, so what it says is believed only of a spool that is ours."""
     with contextlib.ExitStack() as undo, contextlib.suppress(OSError, ValueError, Error):
         spool = undo.enter_context(HeldSpool(str(channel.holder().get("spool", ""))))
-        if spool.owner() == os.geteuid() and spool.manifest().generation == channel.state().generation:
+        manifest, wanted = spool.manifest(), (channel.name, channel.uid, channel.state().generation)
+        if spool.owner() == os.geteuid() and (manifest.channel, manifest.uid, manifest.generation) == wanted:
             undo.pop_all()
             return spool
     return None
@@ -65,10 +69,34 @@ def _roots_too(channel: Channel) -> list[Channel]:
         return []
     with contextlib.suppress(Busy):
         roots = posts.hold(channel.name, _ROOT)
-        if roots.state().generation in (0, channel.state().generation):
+        if roots.state().generation == channel.state().generation or not roots.announced_buffer_exists():
             return [roots]
         roots.close()
     return []
+
+
+def _clear_away(options: Options) -> None:
+    """Finishes what a dead collector left on the channel."""
+    with posts.hold(options.channel, options.uid) as channel:
+        if not channel.announced_buffer_exists():
+            return
+        spool, command = _orphaned_spool(channel), channel.command("collect")
+    if not spool:
+        raise Busy(
+            f"channel {options.channel} holds the events of a collector that died; save them with {command}, "
+            "or use another channel"
+        )
+    spool.close()
+    recover(spool.path)
+
+
+def _as_before(options: Options) -> Options:
+    """Root carries on a recording that was begun with --user, whether it says so again or not."""
+    if options.uid != _ROOT:
+        return options
+    with Channel(options.channel, _ROOT, create=True) as channel:
+        is_orphaned = not channel.is_recording() and channel.announced_buffer_exists()
+        return replace(options, uid=channel.buffer_uid()) if is_orphaned else options
 
 
 def begin(options: Options, *, carry_on: bool = True) -> Session:
@@ -76,54 +104,69 @@ def begin(options: Options, *, carry_on: bool = True) -> Session:
 
     Where a collector died on this channel, its trace is carried on; or without `carry_on`, finished first.
     """
+    former = _as_before(options)
+    if carry_on:
+        options = former
+    else:
+        _clear_away(former)
     with contextlib.ExitStack() as undo:
         channel = undo.enter_context(posts.hold(options.channel, options.uid))
         channels = [channel, *map(undo.enter_context, _roots_too(channel))]
         level, categories, generation = channel.state()
-        buffer = buffers.reopen(channel.buffer_path(generation), channel.uid) if generation else None
-        spool = _orphaned_spool(channel) if buffer else None
-        if buffer and not carry_on:
-            buffer.close()
-            if not spool:
-                channel.end_recording()
-                buffers.discard(channel.buffer_path(generation), channel.uid)
-            undo.close()
-            if spool:
-                spool.close()
-                recover(spool.path)
-            return begin(options, carry_on=False)
+        if buffer := buffers.reopen(channel.buffer_path(generation), channel.uid) if generation else None:
+            undo.callback(buffer.close)
+        if spool := _orphaned_spool(channel) if buffer else None:
+            undo.enter_context(spool)
+        carries_on, had_spool, before = bool(buffer), bool(spool), channel.holder() if buffer else {}
 
         out = options.out or (spool.manifest().out if spool else os.path.abspath(DEFAULT_OUT))
         check_writable(out)
-        carries_on = bool(buffer)
         if not buffer:
             buffer, generation = buffers.create(channel, options.buffer)
             undo.callback(buffers.unlink, channel.buffer_path(generation))
-        undo.callback(buffer.close)
-        had_spool = bool(spool)
-        spool = undo.enter_context(spool or _new_spool(options, out, buffer, generation))
+            undo.callback(buffer.close)
+        if spool:
+            _amend(spool, options, out)
+        else:
+            spool = undo.enter_context(_new_spool(options, out, buffer, generation))
         post = posts.Post(channels, channel.uid, generation)
         session = Session(post, buffer, channel.buffer_path(generation), spool, spool.manifest(), out)
         undo.pop_all()
 
     if carries_on and not had_spool:
-        session.drainer.note("An earlier collector died and its spool is gone: what it had drained is not here.")
-    session.carries_on, session.lossless = carries_on, options.lossless
-    buffer.set_lossless(options.lossless)
+        session.drainer.note(_NO_SPOOL)
+    if len(channels) == 1 and channel.uid != os.geteuid():
+        session.drainer.note(_NO_ROOTS)
+    session.carries_on, session.lossless = carries_on, options.lossless or before.get("lossless") is True
+    session.is_cramped = not (carries_on or options.buffer) and buffer.capacity()[0] < buffers.DEFAULT_SIZE
+    buffer.set_lossless(session.lossless)
     if options.level is not None:
         level = options.level
-    elif not carries_on:
+    elif not carries_on or before.get("ending"):
         level = level or 1
     holder = {"command": options.command, "pid": os.getpid(), "out": out, "spool": spool.path}
-    post.announce(holder, level, categories if options.filter is None else options.filter)
+    post.announce(
+        holder | {"lossless": session.lossless}, level, categories if options.filter is None else options.filter
+    )
     return session
+
+
+def _amend(spool: HeldSpool, options: Options, out: str) -> None:
+    """A successor keeps the dead collector's settings, but for those that it was given."""
+    old = spool.manifest()
+    new = replace(old, out=out, last_ns=options.last_ns or old.last_ns, compress=options.compress or old.compress)
+    if new != old:
+        try:
+            spool.write_manifest(new)
+        except OSError as error:
+            raise Error(f"cannot write {spool.path}: {error.strerror}; make room there") from None
 
 
 def _channels_of(manifest: Manifest) -> list[Channel]:
     """The controls that still announce this recording."""
     channels = []
     for uid in dict.fromkeys([manifest.uid, os.geteuid()]):
-        with contextlib.suppress(Error):
+        with contextlib.suppress(Error, ValueError):
             channel = posts.hold(manifest.channel, uid)
             if channel.state().generation == manifest.generation:
                 channels.append(channel)
@@ -132,30 +175,51 @@ def _channels_of(manifest: Manifest) -> list[Channel]:
     return channels
 
 
-def recover(spool_path: str, out: str | None = None) -> str:
-    """Finishes a dead collector's recording, with what its buffer still holds. Gives the trace's path."""
+def _hold_for_recovery(path: str) -> HeldSpool:
+    try:
+        return HeldSpool(path)
+    except InUse:
+        raise Error(f"the collector of {path} is still at work; `shmtrace stop` ends it and saves its trace") from None
+    except OSError as error:
+        raise Error(f"cannot open {path}: {error.strerror}; recover it as the user who recorded it") from None
+
+
+def _drain_the_rest(spool: HeldSpool, out: str) -> None:
+    """Ends the recording in shared memory, as far as it is still there."""
+    manifest = spool.manifest()
     with contextlib.ExitStack() as stack:
-        spool = stack.enter_context(HeldSpool(spool_path))
-        manifest = spool.manifest()
-        out = out or spool_path.removesuffix(SUFFIX)
-        check_writable(out)
         post = posts.Post(_channels_of(manifest), manifest.uid, manifest.generation)
         stack.callback(post.close)
         path = reader.buffer_path(manifest.channel, manifest.uid, manifest.generation)
         if not (buffer := buffers.reopen(path, manifest.uid)):
             post.shut_gate()
             post.end()
-            save(spool, out)
-            spool.remove()
-            return out
-        session = stack.enter_context(Session(post, buffer, path, spool, manifest, out))
+            return
+        stack.callback(buffer.close)
+        post.describe({"spool": spool.path})
+        session = Session(post, buffer, path, spool, manifest, out)
+        stack.callback(session.drainer.roster.close)
+        session.end()
+
+
+def recover(spool_path: str, out: str | None = None) -> str:
+    """Finishes a dead collector's recording, with what its buffer still holds. Gives the trace's path."""
+    with contextlib.ExitStack() as stack:
+        spool = stack.enter_context(_hold_for_recovery(spool_path))
+        if spool.owner() not in (os.geteuid(), spool.manifest().uid):
+            raise Error(f"{spool_path} names a channel that is not its owner's; recover it as the user who recorded it")
+        out = out or spool_path.removesuffix(SUFFIX)
+        check_writable(out)
         try:
-            session.end()
-        except Error as error:
-            if out == spool_path.removesuffix(SUFFIX):
+            _drain_the_rest(spool, out)
+        except NoRoom:
+            if out + SUFFIX == spool_path:
                 raise
-            save(spool, out)
-            raise Error(f"{out} has what was spooled, but not what shared memory still holds: {error}") from None
+            try:
+                spool = stack.enter_context(spool.move_beside(out))
+            except OSError as error:
+                raise Error(f"cannot write {out}{SUFFIX}: {error.strerror}; choose another place") from None
+            _drain_the_rest(spool, out)
         save(spool, out)
         spool.remove()
     return out
