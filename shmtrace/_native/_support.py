@@ -7,6 +7,7 @@ from _thread import get_ident, get_native_id
 _modules = sys.modules
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
 _CLOSERS = {"(": ")", "[": "]", "{": "}", '"': '"', "'": "'"}
+_NUMERALS = frozenset("0123456789+-.eE")
 _SPACES = " \t\n\r\v\f"
 
 
@@ -62,11 +63,11 @@ def _pairs(text: str) -> list[str]:
 
 
 def _typed(text: str) -> int | float | str:
-    if text.strip("0123456789+-.eE") or not text.isascii() or "_" in text:
+    if not _NUMERALS.issuperset(text):
         return text
     try:
         if not text.lstrip("+-").isdecimal():
-            return float(text)
+            return decimal if abs(decimal := float(text)) < float("inf") else text
         return number if -(2**63) <= (number := int(text)) < 2**63 else text
     except ValueError:
         return text

@@ -77,10 +77,10 @@ struct st_failure {         /* a process that saw a recording and could not atta
 struct st_control {
     st_atomic64 state; /* L and C, by compare-and-swap */
     _Alignas(128) st_atomic32 tickets;
-    st_atomic32 buffer_uid; /* C, before the state: who owns the buffer */
-    st_atomic32 stop;       /* anyone: the generation that is asked to end */
-    st_atomic32 asked;      /* anyone adds 1 to ask the collector for a fresh view */
-    st_atomic32 served;     /* C: the value of `asked` that it has answered */
+    st_atomic32 buffer_uid;                      /* C, before the state: who owns the buffer */
+    st_atomic32 stop;                            /* anyone: the generation that is asked to end */
+    st_atomic32 asked;                           /* anyone adds 1 to ask the collector for a fresh view */
+    st_atomic32 served;                          /* C: the value of `asked` that it has answered */
     _Alignas(128) st_atomic64 unattached_events; /* W: dropped for want of an attachment. C zeroes them at the start */
     st_atomic64 unattached_ends;
     st_atomic32 failure_count;
@@ -134,7 +134,7 @@ enum {
  * with ST_DONE (O, with release, after its last write), then 0 again (C, once all of it is in the spool).
  * The collector also frees whatever a dead process owned. */
 #define ST_DONE (UINT32_C(1) << 31)
-#define ST_RETIRED (ST_DONE - 1) /* the owner of what the collector has claimed for good; no process has this serial */
+#define ST_RETIRED (ST_DONE - 1)                /* owns what the collector has claimed for good; it is no serial */
 #define ST_SERIAL_MAX ((UINT32_C(1) << 30) - 1) /* so ids stay under 2^62, and the pool hooks have tokens above */
 #define ST_MAGIC UINT64_C(0x65636172746d6873)
 
@@ -150,7 +150,7 @@ struct st_header {
     st_atomic32 waiting;              /* W: someone sleeps on `sweeps` */
     st_atomic32 changes;              /* W adds 1 when a thread or process comes, goes or is renamed */
     st_atomic32 serials;              /* W takes the next; C starts it at random */
-    st_atomic32 threads_used;         /* W: one more than the highest slot ever claimed */
+    st_atomic32 threads_used;         /* W, before it claims a slot: one more than the highest ever claimed */
     st_atomic32 label_units;          /* W: label text taken, in units of 8 bytes */
 
     _Alignas(128) st_atomic64 slotless; /* W: events dropped by threads that have no slot */
@@ -170,10 +170,13 @@ struct st_process {
 };
 
 /* A plain span that has begun. O writes start and tag, then the id; whoever ends it publishes its record, then
- * zeroes the id. So an accepted span is always here, in a ring, or in both. Readers check the id before and after. */
+ * zeroes the id. So an accepted span is always here, in a ring, or in both. Readers check the id before and after.
+ * Another thread changes the id only by compare-and-swap. */
 struct st_open {
     st_atomic64 id, start, tag;
 };
+#define ST_OPEN_DROPPED 1 /* for an id: another thread ended it and had no room. It is a drop until O counts it */
+#define ST_OPEN_FINAL (UINT64_C(1) << 63) /* in each id, before ST_DONE: what others did now would go unseen */
 
 struct st_thread {
     st_atomic32 owner;

@@ -116,4 +116,4 @@ class Pairing:
         """The starts and ends that wait, packed."""
     def discard(self, id: int, /) -> None: ...
     def prune(self, serials: Container[int], /) -> set[int]:
-        """Forgets the starts of other threads, and ends that waited at the last pruning. Gives the serials left."""
+        """Of what waited at the last pruning too, forgets ends, and other threads' starts. Gives the serials left."""

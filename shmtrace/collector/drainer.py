@@ -20,6 +20,10 @@ _SEGMENTS_IN_WINDOW = 4
 _VIEW_STARTS = 10_000
 
 
+def _size(total: int | list[object]) -> int:
+    return total if isinstance(total, int) else len(total)
+
+
 class Drainer:
     def __init__(self, buffer: reader.Buffer, spool: HeldSpool, manifest: Manifest, post: Post) -> None:
         self._buffer, self._spool, self._manifest, self._post = buffer, spool, manifest, post
@@ -86,7 +90,7 @@ class Drainer:
         open_spans: list[OpenSpan] = scan.open
         self._drain(scan)
         self._drain(Scan())  # for the starts of ends that were met in the first round
-        self.roster.scan(deaths=False)  # for the threads of records that were
+        self.roster.scan(deaths=False, endings=False)  # for the threads of records that were
         self.roster.settle(settle_ms)
         self._note_accounts()
         self._write()
@@ -141,7 +145,10 @@ class Drainer:
         self._clocks.append(self._buffer.clocks())
         self._facts["clocks"] = [self._clocks[-1]]
         totals, (_, _, slotless, unnamed) = self._post.failures(), self._buffer.counts()
-        self._total(totals | {"dropped": totals["dropped"] + slotless, "lost_ends": totals["lost_ends"] + unnamed})
+        totals["dropped"] += slotless
+        totals["lost_ends"] += unnamed
+        # A successor may find the control gone, and with it what the processes that could not attach had said.
+        self._total({name: max(self._totals.get(name, total), total, key=_size) for name, total in totals.items()})
 
     def _prune(self) -> None:
         """Lets go of the dead, and under --last of the segments that have left the window."""

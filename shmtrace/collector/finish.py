@@ -81,6 +81,9 @@ class _Finisher:
         ended = [span for thread in ledger.threads.values() for span in thread.get("open", [])]
         self._open = {span[0]: span for span in [*ended, *(self._end["open"] if self._end else [])]}
         self._open_ids = np.sort(np.fromiter(self._open, np.uint64, len(self._open)))
+        # Another thread may end these, and if that end is dropped, nothing takes them out of the spool.
+        self._orphans = {span[0] for each in ledger.threads.values() if each.get("exited") for span in each["open"]}
+        self._unnamed = ledger.totals.get("lost_ends", 0)  # dropped ends of which only the number is known
         self._lost = np.fromiter(ledger.lost, np.uint64, len(ledger.lost))
         self._samples: list[list[float]] = []
         self._sample_count = 0
@@ -138,26 +141,35 @@ class _Finisher:
         """A start whose end was dropped is a dropped event, and no unfinished span."""
         dropped = np.isin(rows.events["id"], self._lost)
         self._ledger.lost.difference_update(rows.events["id"][dropped].tolist())
-        unnamed, flags = self._ledger.totals.get("lost_ends", 0), Flag.UNFINISHED
-        if unnamed >= len(rows) - dropped.sum() and are_all and not self._manifest.last_ns:
-            dropped[:] = True
-        elif unnamed:
-            flags |= Flag.END_UNKNOWN
+        orphans = (self._orphans & self._open.keys()) - self._ledger.lost
+        if self._unnamed >= len(rows) - dropped.sum() + len(orphans) and are_all and not self._manifest.last_ns:
+            dropped[:] = True  # there are as many such ends as spans that they could be of
+            self._ledger.lost |= orphans
+            self._unnamed = 0
         for serial in rows.events["serial"][dropped].tolist():
             self._count_drop(serial)
-        self._add(rows.only(~dropped), flags)
+        self._add(rows.only(~dropped), self._unfinished_flags())
+
+    def _unfinished_flags(self) -> Flag:
+        return Flag.UNFINISHED | Flag.END_UNKNOWN if self._unnamed else Flag.UNFINISHED
 
     def _add_open(self) -> None:
         for event in self._ledger.lost:
             if not event & 1:  # a plain span, lost whole. An activity here had been ended already, or is of the past
                 self._open.pop(event, None)
                 self._count_drop(event >> 32)
-        events = np.zeros(len(self._open), EVENT_ROW)
-        spans = np.array(list(self._open.values()), np.uint64).reshape(-1, 5)
+        self._add_open_spans(
+            [self._open.pop(each) for each in self._orphans & self._open.keys()], self._unfinished_flags()
+        )
+        self._add_open_spans(list(self._open.values()), Flag.UNFINISHED)
+
+    def _add_open_spans(self, open_spans: list[list[int]], flags: Flag) -> None:
+        events = np.zeros(len(open_spans), EVENT_ROW)
+        spans = np.array(open_spans, np.uint64).reshape(-1, 5)
         for name, column in zip(("id", "start", "label", "level", "lane"), spans.T, strict=True):
             events[name] = column
         events["serial"], events["kind"] = events["id"] >> 32, reader.START
-        self._add(Rows(events, np.zeros(0, ARGUMENT_ROW), [], []), Flag.UNFINISHED)
+        self._add(Rows(events, np.zeros(0, ARGUMENT_ROW), [], []), flags)
 
     def _count_drop(self, serial: int) -> None:
         self.tables.threads[self.tables.thread(serial)].dropped += 1
@@ -255,6 +267,13 @@ class _Finisher:
             )
         if self._damaged or any(segment.damaged for segment in self._segments):
             notes.append("Part of the spool was damaged: the events there are missing and not counted.")
+        if self._names.met_unknown or self._keys.met_unknown:
+            notes.append("Some names were damaged, and are shown as ?.")
+        if self._unnamed:
+            notes.append(
+                f"{counted(self._unnamed, 'end')} of spans or activities could not be written, so some that are "
+                "shown as unfinished may have ended."
+            )
         if damaged := totals.get("damaged_rings"):
             notes.append(
                 f"Something overwrote {counted(damaged, 'ring')}: the events there are missing and not counted."

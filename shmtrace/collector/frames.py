@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 Facts = dict[str, Any]
 
 _MAGIC = b"stf1"
-_SIZES = struct.Struct("<4sIIII")  # magic; bytes of facts, tails and records; checksum of the records
-_CHECK = struct.Struct("<I")  # checksum of the above, the facts and the tails
+_SIZES = struct.Struct("<4sIIIII")  # magic; bytes of facts, tails and records; checksums of the first two, and the last
+_CHECK = struct.Struct("<I")  # checksum of the above, so that a damaged size is not taken for a torn end
 _HEADER_SIZE = _SIZES.size + _CHECK.size
-_SEARCH_SIZE = 1 << 20
+_SEARCH_SIZE = 1 << 12
 
 
 class Frame(NamedTuple):
@@ -29,8 +29,8 @@ class Frame(NamedTuple):
 
 def encode(facts: Facts, tails: bytes = b"", records: bytes = b"") -> bytes:
     text = json.dumps(facts, separators=(",", ":")).encode() if facts else b""
-    sizes = _SIZES.pack(_MAGIC, len(text), len(tails), len(records), zlib.crc32(records))
-    return b"".join([sizes, _CHECK.pack(zlib.crc32(sizes + text + tails)), text, tails, records])
+    sizes = _SIZES.pack(_MAGIC, len(text), len(tails), len(records), zlib.crc32(text + tails), zlib.crc32(records))
+    return b"".join([sizes, _CHECK.pack(zlib.crc32(sizes)), text, tails, records])
 
 
 class FrameWriter:
@@ -67,11 +67,22 @@ class FrameReader:
     def __iter__(self) -> Iterator[Frame]:
         at = self._start
         while at + _HEADER_SIZE <= self._size:
-            if frame := self._frame_at(at):
-                yield frame
-                at = frame.records_at + frame.records_size
-            else:
-                at = self._next_frame(at + 1)
+            header = os.pread(self._fd, _HEADER_SIZE, at)
+            if header[_SIZES.size :] != _CHECK.pack(zlib.crc32(header[: _SIZES.size])):
+                self.damaged = True
+                at = self._next_magic(at + 1)
+                continue
+            _, facts_size, tails_size, records_size, body_check, records_check = _SIZES.unpack_from(header)
+            body_at = at + _HEADER_SIZE
+            at = body_at + facts_size + tails_size + records_size
+            if at > self._size:
+                return  # a torn end. Its tails never moved, so nothing is lost with it
+            body = os.pread(self._fd, facts_size + tails_size, body_at)
+            if zlib.crc32(body) != body_check:
+                self.damaged = True
+                continue
+            facts = json.loads(body[:facts_size]) if facts_size else {}
+            yield Frame(facts, body[facts_size:], at - records_size, records_size, records_check)
 
     def records(self, frame: Frame) -> bytes:
         records = os.pread(self._fd, frame.records_size, frame.records_at)
@@ -80,24 +91,8 @@ class FrameReader:
         self.damaged = True
         return b""
 
-    def _frame_at(self, at: int) -> Frame | None:
-        header = os.pread(self._fd, _HEADER_SIZE, at).ljust(_HEADER_SIZE)
-        magic, facts_size, tails_size, records_size, records_check = _SIZES.unpack_from(header)
-        records_at = at + _HEADER_SIZE + facts_size + tails_size
-        if magic == _MAGIC and records_at + records_size > self._size:
-            return None  # a torn end, unless a frame follows. Its tails never moved, so nothing is lost with it
-        body = os.pread(self._fd, facts_size + tails_size, at + _HEADER_SIZE) if magic == _MAGIC else b""
-        if magic != _MAGIC or header[_SIZES.size :] != _CHECK.pack(zlib.crc32(header[: _SIZES.size] + body)):
-            self.damaged = True
-            return None
-        facts = json.loads(body[:facts_size]) if facts_size else {}
-        return Frame(facts, body[facts_size:], records_at, records_size, records_check)
-
-    def _next_frame(self, at: int) -> int:
-        while at < self._size:
-            found = os.pread(self._fd, _SEARCH_SIZE + len(_MAGIC), at).find(_MAGIC)
-            if found >= 0 and self._frame_at(at + found):
-                self.damaged = True
+    def _next_magic(self, start: int) -> int:
+        for at in range(start, self._size, _SEARCH_SIZE):
+            if (found := os.pread(self._fd, _SEARCH_SIZE + len(_MAGIC), at).find(_MAGIC)) >= 0:
                 return at + found
-            at += found + 1 if found >= 0 else _SEARCH_SIZE
         return self._size

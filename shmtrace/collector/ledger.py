@@ -1,7 +1,8 @@
 """The facts in a spool's frames, and their sum. Times are readings of the recording's clock.
 
 processes   {serial: {pid, parent_pid, rank, name, start, end, fate, status}}, each adding to the last
-threads     {first serial: {process, tid, name, serials, dropped, open}}, likewise; `open` once it has ended
+threads     {first serial: {process, tid, name, serials, dropped, open, exited}}, likewise; the last two once it has
+            ended, by itself (`exited`) or with its process
 totals      {dropped, lost_ends, damaged_rings, unattached, more_unattached}, so far
 clocks      [[the recording's clock, CLOCK_MONOTONIC]]
 lost        [id of an event whose end was dropped]

@@ -22,6 +22,10 @@ def _pid_namespace() -> int:
     return 0
 
 
+def _titles(rank: int, name: str) -> Facts:
+    return {"rank": None if rank < 0 else rank, "name": name}
+
+
 @dataclass
 class Scan:
     """Slots to free once their rings are drained, and what living threads had open, if that was asked."""
@@ -53,15 +57,15 @@ class Roster:
     def anyone_died(self) -> bool:
         return not all(map(self._buffer.is_alive, self._living.values()))
 
-    def scan(self, *, deaths: bool, drops: bool = False, open_spans: bool = False) -> Scan:
-        """Read every slot. What has ended is read in full; the keywords say what else is."""
+    def scan(self, *, deaths: bool, drops: bool = False, open_spans: bool = False, endings: bool = True) -> Scan:
+        """Read every slot. With `endings`, threads that have ended are read in full; the rest say what else is."""
         found = Scan()
         self._scan_processes(found, deaths)
         self.thread_count = 0
-        for slot, serial, first_serial, owner, tid, name, ended in self._buffer.threads():
+        for slot, serial, first_serial, owner, tid, name, exited in self._buffer.threads():
+            ended = endings and (exited or "end" in self.processes.get(owner, ()))
             if owner not in self.processes and not ended:
                 continue  # of a process that attached a moment ago
-            ended = ended or "end" in self.processes[owner]
             if ended:
                 found.ended_threads.append(slot)
             if not serial:
@@ -80,7 +84,7 @@ class Roster:
                 if ended or open_spans:
                     self.labels.update(label for _, _, label, _, _ in spans)
                 if ended:
-                    facts["open"] = spans
+                    facts |= {"open": spans, "exited": exited}
                 elif open_spans:
                     found.open += spans
             self.thread_count += not ended
@@ -111,21 +115,27 @@ class Roster:
         self.processes = {serial: process for serial, process in self.processes.items() if serial in needed}
 
     def _scan_processes(self, found: Scan, deaths: bool) -> None:
-        for slot, serial, pid, parent_pid, rank, namespace, sampled, start, name in self._buffer.processes():
-            facts = {"pid": pid, "parent_pid": parent_pid, "rank": None if rank < 0 else rank, "name": name}
-            self.tell_process(serial, facts | {"start": start})
-            is_new = serial not in self._living and "end" not in self.processes[serial]
+        slots, living = self._buffer.processes(), self._living
+        for serial in living.keys() - {each[1] for each in slots}:  # something has overwritten its slot
+            self._found_dead(serial)
+        for slot, serial, pid, parent_pid, rank, namespace, sampled, start, name in slots:
+            self.tell_process(serial, {"pid": pid, "parent_pid": parent_pid, "start": start} | _titles(rank, name))
+            is_new = serial not in living and "end" not in self.processes[serial]
             is_near = namespace == self._namespace  # else its pid means nothing here
             if is_new:
-                self._living[serial] = slot
+                living[serial] = slot
                 if is_near:
                     self._fates.watch(serial, pid)
-            if serial in self._living and (is_new or deaths) and not self._buffer.is_alive(slot):
+            if serial in living and (is_new or deaths) and not self._buffer.is_alive(slot):
                 self._found_dead(serial)
-            if serial not in self._living:
+            if serial not in living:
                 found.dead_processes.append(slot)
             elif sampled and is_near:
                 self._sample(serial, pid)
+        if dead := set(found.dead_processes):  # one may have named itself after its slot was read
+            for slot, serial, _, _, rank, *_, name in self._buffer.processes():
+                if slot in dead:
+                    self.tell_process(serial, _titles(rank, name))
 
     def _found_dead(self, serial: int) -> None:
         del self._living[serial]

@@ -50,6 +50,7 @@ class LabelIndex:
 
     def __init__(self, labels: dict[int, bytes], number: Callable[[bytes], int]) -> None:
         self._labels, self._number = labels, number
+        self.met_unknown = False
         self._known = np.full(max(labels, default=0) + 2, -1, np.int64)  # the last stands for all that are unknown
 
     def __call__(self, codes: NDArray[np.uint32], inline_labels: list[bytes]) -> Ints:
@@ -67,5 +68,6 @@ class LabelIndex:
         if numbers.min(initial=0) >= 0:
             return numbers
         for code in np.unique(np.minimum(codes[numbers < 0], len(self._known) - 1)).tolist():
+            self.met_unknown |= code not in self._labels
             self._known[code] = self._number(self._labels.get(code, b"?"))
         return self._known.take(codes, mode="clip")

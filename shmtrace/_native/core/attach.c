@@ -56,7 +56,9 @@ static void *map_unforked(size_t size) {
 static void lock(void) { pthread_mutex_lock(&process->mutex); }
 static void unlock(void) { pthread_mutex_unlock(&process->mutex); }
 static void set_title(char title[ST_TITLE_SIZE], const char *name) { snprintf(title, ST_TITLE_SIZE, "%s", name); }
-static void announce(const struct st_attachment *attachment) { atomic_fetch_add(&attachment->buffer.header->changes, 1); }
+static void announce(const struct st_attachment *attachment) {
+    atomic_fetch_add(&attachment->buffer.header->changes, 1);
+}
 
 /* ---- The channel ---- */
 
@@ -202,11 +204,7 @@ static void take_ids(struct st_writer *writer) {
 }
 
 static void fill_thread_slot(struct st_writer *writer, uint32_t index) {
-    struct st_buffer *buffer = &writer->attachment->buffer;
-    struct st_thread *slot = writer->slot = &buffer->threads[index];
-    uint32_t used = st_peek(&buffer->header->threads_used);
-    while (used <= index && !atomic_compare_exchange_weak(&buffer->header->threads_used, &used, index + 1)) continue;
-
+    struct st_thread *slot = writer->slot = &writer->attachment->buffer.threads[index];
     take_ids(writer);
     writer->free_entries = (1u << ST_OPEN_ENTRIES) - 1;
     writer->slot_index = (uint16_t)index;
@@ -228,7 +226,12 @@ static void claim_thread_slot(struct st_writer *writer) {
     uint32_t index = 0;
     for (; index < buffer->thread_count; index++) {
         st_atomic32 *owner = &buffer->threads[index].owner;
-        if (!st_peek(owner) && atomic_compare_exchange_strong(owner, &(uint32_t){0}, writer->process)) {
+        if (st_peek(owner)) continue;
+        /* First, so that no slot is ever owned beyond where the collector looks. */
+        uint32_t used = st_peek(&buffer->header->threads_used);
+        while (used <= index && !atomic_compare_exchange_weak(&buffer->header->threads_used, &used, index + 1))
+            continue;
+        if (atomic_compare_exchange_strong(owner, &(uint32_t){0}, writer->process)) {
             st_test_point("thread_claimed");
             fill_thread_slot(writer, index);
             break;
@@ -241,6 +244,7 @@ static void claim_thread_slot(struct st_writer *writer) {
 static void leave(struct st_writer *writer) {
     if (writer->slot) {
         st_seal_large_ring(writer);
+        for (int i = 0; i < ST_OPEN_ENTRIES; i++) atomic_fetch_or(&writer->slot->open[i].id, ST_OPEN_FINAL);
         st_test_point("thread_leaving");
         st_release(&writer->slot->owner, writer->process | ST_DONE); /* its last touch of the slot and its ring */
         announce(writer->attachment);
@@ -318,7 +322,7 @@ struct st_writer *st_join(void) {
     }
     if (writer->slot && !(uint32_t)writer->next_id) {
         take_ids(writer);
-        st_release(&writer->slot->serial, writer->serial);
+        st_release(&writer->slot->serial, writer->serial); /* before any id of it is used */
         announce(writer->attachment);
     }
     writer->ready_era = writer->slot ? writer->era : 0;

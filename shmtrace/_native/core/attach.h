@@ -41,7 +41,7 @@ struct st_writer {
     uint32_t freed;
     bool abandoned; /* it found the collector dead when header->sweeps was `abandoned_at` */
     uint32_t abandoned_at;
-    uint64_t retry_ms; /* when to look for a slot again */
+    uint64_t retry_ms;  /* when to look for a slot again */
     bool worth_waiting; /* slots ran out in a lossless recording */
     bool has_waited;
     char name[ST_TITLE_SIZE];

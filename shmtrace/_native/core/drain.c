@@ -10,7 +10,8 @@ static uint32_t threads_used(const struct st_buffer *buffer) {
     return st_min(used, buffer->thread_count);
 }
 
-static inline void note_label(const struct st_buffer *buffer, uint64_t tag, unsigned char *seen, struct st_piece *piece) {
+static inline void note_label(const struct st_buffer *buffer, uint64_t tag, unsigned char *seen,
+                              struct st_piece *piece) {
     uint32_t index = st_label_of(tag);
     if (index >= buffer->label_unit_count || seen[index]) return;
     seen[index] = 1;
@@ -60,7 +61,8 @@ uint32_t st_drain(const struct st_buffer *buffer, uint32_t next, unsigned char *
     uint32_t used = threads_used(buffer);
     for (size_t records = 0; next < buffer->thread_count + buffer->large_count; next++) {
         if (records >= ST_PIECE_RECORDS || piece->ring_count == ST_PIECE_RINGS) return next;
-        bool owned = next < buffer->thread_count ? next < used : st_peek(&buffer->large_owners[next - buffer->thread_count]);
+        bool owned =
+            next < buffer->thread_count ? next < used : st_peek(&buffer->large_owners[next - buffer->thread_count]);
         if (owned) records += drain_ring(buffer, next, seen, &codec, piece);
     }
     return 0;
@@ -93,13 +95,18 @@ size_t st_read_open(const struct st_thread *slot, struct st_record spans[ST_OPEN
     for (int tries = 0;; tries++) {
         uint64_t drops = st_acquire(&slot->dropped);
         size_t count = 0;
+        *dropped = drops >> 8;
         for (unsigned i = 0; i < ST_OPEN_ENTRIES; i++) {
+            if ((drops & 0xff) == i + 1) continue;
             const struct st_open *open = &slot->open[i];
-            uint64_t id = st_acquire(&open->id), start = st_acquire(&open->start), tag = st_acquire(&open->tag);
-            if (id && id == st_acquire(&open->id) && (drops & 0xff) != i + 1)
+            uint64_t id = st_acquire(&open->id) & ~ST_OPEN_FINAL;
+            uint64_t start = st_acquire(&open->start), tag = st_acquire(&open->tag);
+            uint64_t id_after = st_acquire(&open->id) & ~ST_OPEN_FINAL;
+            if (id_after == ST_OPEN_DROPPED)
+                ++*dropped;
+            else if (id && id == id_after)
                 spans[count++] = (struct st_record){id, start, start, (tag & ~UINT64_C(15)) | ST_START};
         }
-        *dropped = drops >> 8;
         if (drops == st_acquire(&slot->dropped) || tries == 100) return count;
     }
 }
@@ -115,12 +122,8 @@ void st_free_process(const struct st_buffer *buffer, uint32_t index) {
     if (!serial) return;
     for (uint32_t i = 0; i < buffer->large_count; i++)
         if ((st_peek(&buffer->large_owners[i]) & ~ST_DONE) == serial) st_release(&buffer->large_owners[i], 0);
-    /* One further than is known to be used: a writer may die between claiming a slot and saying so. */
-    for (uint32_t i = 0, used = threads_used(buffer); i < buffer->thread_count; i++) {
-        uint32_t owner = st_peek(&buffer->threads[i].owner);
-        if (!owner && i >= used) break;
-        if ((owner & ~ST_DONE) == serial) st_free_thread(buffer, i);
-    }
+    for (uint32_t i = 0, used = threads_used(buffer); i < used; i++)
+        if ((st_peek(&buffer->threads[i].owner) & ~ST_DONE) == serial) st_free_thread(buffer, i);
     atomic_fetch_add(&buffer->header->freed, 1);
     st_release(&buffer->processes[index].owner, 0);
 }
@@ -146,7 +149,8 @@ void st_retire(const struct st_buffer *buffer, int fd) {
         }
         /* A page punched under a writer could be SIGBUS there; nobody can come to hold these rings any more. */
         char *start = (char *)st_ring_records(buffer, first), *end = (char *)st_ring_records(buffer, ring);
-        if (start < end) fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start - (char *)buffer->header, end - start);
+        if (start < end)
+            fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start - (char *)buffer->header, end - start);
         first = ring + 1;
     }
 }

@@ -24,7 +24,8 @@ struct st_piece {
  * from, or 0 after the last. `seen` has a byte for each label index. */
 uint32_t st_drain(const struct st_buffer *buffer, uint32_t next, unsigned char *seen, struct st_piece *piece);
 
-/* Moves tails (struct st_tail, of any alignment), and frees the large rings that are sealed and empty. With `replay`, no tail moves back. */
+/* Moves tails (struct st_tail, of any alignment), and frees the large rings that are sealed and empty. With `replay`,
+ * no tail moves back. */
 void st_commit(const struct st_buffer *buffer, const void *tails, size_t count, bool replay);
 
 /* A thread's open spans and its count of drops, as they stood at one moment. Gives the number of spans. */

@@ -74,7 +74,8 @@ static void count_drop(struct st_writer *writer, unsigned entry_mark) {
     if (writer->slot)
         st_release(&writer->slot->dropped, ((st_peek(&writer->slot->dropped) >> 8) + 1) << 8 | entry_mark);
     else
-        atomic_fetch_add(writer->attachment ? &writer->attachment->buffer.header->slotless : &st_control->unattached_events, 1);
+        atomic_fetch_add(
+            writer->attachment ? &writer->attachment->buffer.header->slotless : &st_control->unattached_events, 1);
 }
 
 struct st_writer *st_admit(unsigned level, struct st_label *label, st_waiter wait) {
@@ -96,9 +97,10 @@ struct planned_arg {
 
 static uint64_t put_arg(struct st_writer *writer, uint64_t at, const struct st_arg *arg, struct planned_arg plan) {
     bool is_text = arg->type >= ST_TEXT;
-    uint64_t tag = ST_ARG | (is_text && plan.text_size < arg->value ? ST_CUT : 0) | (uint64_t)arg->type << ST_LEVEL_SHIFT |
-                   (uint64_t)plan.index << ST_LABEL_SHIFT;
-    writer->records[at++ & writer->mask] = (struct st_record){is_text ? plan.text_size : arg->value, plan.key_size, 0, tag};
+    uint64_t tag = ST_ARG | (is_text && plan.text_size < arg->value ? ST_CUT : 0) |
+                   (uint64_t)arg->type << ST_LEVEL_SHIFT | (uint64_t)plan.index << ST_LABEL_SHIFT;
+    writer->records[at++ & writer->mask] =
+        (struct st_record){is_text ? plan.text_size : arg->value, plan.key_size, 0, tag};
 
     size_t size = (size_t)plan.key_size + plan.text_size;
     if (!size) return at;
@@ -133,7 +135,8 @@ static size_t plan_args(const struct st_writer *writer, const struct st_extras *
     }
     return total;
 }
-_Static_assert(2 + st_blocks(ST_LABEL_MAX) + ST_ARGS_MAX * (1 + st_blocks(ST_KEY_MAX)) < ST_LARGE_RECORDS, "events fit");
+_Static_assert(2 + st_blocks(ST_LABEL_MAX) + ST_ARGS_MAX * (1 + st_blocks(ST_KEY_MAX)) < ST_LARGE_RECORDS,
+               "events fit");
 
 enum outcome { WRITTEN, NO_ROOM, OVER };
 
@@ -169,10 +172,22 @@ static uint64_t write_event(struct st_writer *writer, struct st_record head, con
 
 /* ---- Beginnings ---- */
 
+/* Moves an entry of the thread's own into its count of drops. */
+static void drop_entry(struct st_writer *writer, unsigned entry) {
+    count_drop(writer, entry + 1);
+    st_test_point("entry_counted");
+    st_release(&writer->slot->open[entry].id, 0);
+    st_test_point("entry_dropped");
+    st_release(&writer->slot->dropped, st_peek(&writer->slot->dropped) & ~UINT64_C(0xff));
+}
+
 static bool has_free_entry(struct st_writer *writer) {
     if (writer->free_entries) return true;
-    for (unsigned i = 0; i < ST_OPEN_ENTRIES; i++) /* other threads may have ended some */
-        if (!st_acquire(&writer->slot->open[i].id)) writer->free_entries |= 1u << i;
+    for (unsigned i = 0; i < ST_OPEN_ENTRIES; i++) { /* other threads may have ended some */
+        uint64_t id = st_acquire(&writer->slot->open[i].id);
+        if (id == ST_OPEN_DROPPED) drop_entry(writer, i);
+        if (id <= ST_OPEN_DROPPED) writer->free_entries |= 1u << i;
+    }
     return writer->free_entries;
 }
 
@@ -208,7 +223,7 @@ void st_complete(struct st_writer *writer, unsigned level, struct st_label *labe
 /* ---- Ends ---- */
 
 /* The drop belongs to the thread that began the event, so the collector is told which event it was. */
-static void report_lost_end(const struct st_writer *writer, uint64_t id, bool has_start_record) {
+static void report_lost_end(const struct st_writer *writer, uint64_t id) {
     if (!writer->attachment) {
         atomic_fetch_add(&st_control->unattached_ends, 1);
         return;
@@ -221,12 +236,12 @@ static void report_lost_end(const struct st_writer *writer, uint64_t id, bool ha
         atomic_fetch_add(&buffer->header->lost_count, 1); /* the collector looks when this has moved */
         return;
     }
-    atomic_fetch_add(has_start_record ? &buffer->header->lost_unnamed : &buffer->header->slotless, 1);
+    atomic_fetch_add(&buffer->header->lost_unnamed, 1);
 }
 
 static void write_end_record(struct st_writer *writer, uint64_t id, const struct st_extras *extras) {
     struct st_record head = {id, st_now(writer->use_counter), 0, ST_END};
-    if (!writer->slot || write_group(writer, head, NULL, extras) == NO_ROOM) report_lost_end(writer, id, true);
+    if (!writer->slot || write_group(writer, head, NULL, extras) == NO_ROOM) report_lost_end(writer, id);
 }
 
 static struct st_writer *join_to_end(st_waiter wait) {
@@ -260,13 +275,16 @@ void st_end(struct st_span *open_span, const struct st_extras *extras) {
     const struct st_buffer *buffer = &writer->attachment->buffer;
     st_atomic64 *entry = &buffer->threads[span.thread % buffer->thread_count].open[span.entry].id;
     if (st_serial_of(span.id) != writer->serial) {
-        if (outcome == NO_ROOM) report_lost_end(writer, span.id, false);
-        atomic_compare_exchange_strong(entry, &span.id, 0); /* its thread may be gone, and the slot another's */
+        /* This fails once its thread is gone: the collector then has it as open, and the slot may be another's. */
+        uint64_t left = outcome == NO_ROOM ? ST_OPEN_DROPPED : 0;
+        if (!atomic_compare_exchange_strong(entry, &(uint64_t){span.id}, left) && left)
+            report_lost_end(writer, span.id);
+        st_test_point("ended_elsewhere");
         return;
     }
-    if (outcome == NO_ROOM) count_drop(writer, span.entry + 1u);
-    st_test_point("end_counted");
-    st_release(entry, 0);
-    if (outcome == NO_ROOM) st_release(&writer->slot->dropped, st_peek(&writer->slot->dropped) & ~UINT64_C(0xff));
+    if (outcome == NO_ROOM)
+        drop_entry(writer, span.entry);
+    else
+        st_release(entry, 0);
     writer->free_entries |= 1u << span.entry;
 }

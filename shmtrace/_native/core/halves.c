@@ -51,7 +51,8 @@ void st_remove_half(struct st_halves *halves, uint64_t id) {
     halves->records -= cells[gap].half->count;
     free(cells[gap].half);
     for (size_t at = (gap + 1) & mask; cells[at].half; at = (at + 1) & mask) {
-        if (((at - home(halves, cells[at].id)) & mask) < ((at - gap) & mask)) continue; /* its probe does not cross the gap */
+        if (((at - home(halves, cells[at].id)) & mask) < ((at - gap) & mask))
+            continue; /* its probe does not cross the gap */
         cells[gap] = cells[at];
         gap = at;
     }

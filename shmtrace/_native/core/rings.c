@@ -94,7 +94,8 @@ static bool wait_for_room(struct st_writer *writer, size_t count, st_waiter wait
             freed_ms += now - swept_ms > CHECK_MS ? now - st_max(swept_ms, freed_ms) : 0; /* a pause does not count */
             swept_ms = now;
             last_sweeps = sweeps;
-            if (count > attachment->buffer.small_records && !writer->large && now - freed_ms > HOPELESS_MS) return false;
+            if (count > attachment->buffer.small_records && !writer->large && now - freed_ms > HOPELESS_MS)
+                return false;
         } else if (now - swept_ms > CHECK_MS && !collector_lives(attachment, now - swept_ms)) {
             writer->abandoned = true;
             writer->abandoned_at = sweeps;

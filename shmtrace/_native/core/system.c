@@ -53,7 +53,8 @@ static int try_control(const char *path, uid_t uid, bool create) {
     struct stat status;
     int fd = open_owned(path, uid, create, &status);
     if (fd < 0) return fd;
-    /* It is unlinked only under the exclusive lock: once we hold the shared one, a name it still has is there to stay. */
+    /* It is unlinked only under the exclusive lock: once we hold the shared one, a name it still has is there to stay.
+     */
     int error = st_lock(fd, ST_LOCK_IN_USE, F_RDLCK);
     if (error) return give_up(fd, -error);
     if (fstat(fd, &status)) return give_up(fd, errno);

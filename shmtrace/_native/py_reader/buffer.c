@@ -13,6 +13,7 @@ typedef struct {
     PyObject_HEAD
     struct st_buffer buffer; /* its header is NULL once closed */
     int fd;
+    bool use_counter; /* a copy, so that damage to the header cannot change the clock in mid-run */
     unsigned char *seen;
     struct st_piece *piece;
 } Buffer;
@@ -36,6 +37,7 @@ static PyObject *buffer_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     int error = self->fd = st_open_buffer(path, uid, &size);
     if (self->fd >= 0 && (error = st_map_buffer(self->fd, size, &self->buffer))) close(self->fd);
     if (self->buffer.header) {
+        self->use_counter = self->buffer.header->use_counter;
         self->seen = calloc(self->buffer.label_unit_count, 1);
         self->piece = malloc(sizeof *self->piece);
         if (self->seen && self->piece) return (PyObject *)self;
@@ -74,7 +76,7 @@ static PyObject *buffer_initialize(Buffer *self, PyObject *args) {
     int use_counter;
     unsigned seed;
     if (!PyArg_ParseTuple(args, "pI", &use_counter, &seed)) return NULL;
-    buffer->header->use_counter = (uint32_t)use_counter;
+    buffer->header->use_counter = self->use_counter = use_counter;
     st_release(&buffer->header->serials, seed % ST_SERIAL_MAX);
     buffer->header->magic = ST_MAGIC;
     Py_RETURN_NONE;
@@ -110,8 +112,8 @@ static PyObject *buffer_capacity(Buffer *self, NOTHING) {
 static PyObject *buffer_counts(Buffer *self, NOTHING) {
     NEED_OPEN;
     const struct st_header *header = buffer->header;
-    return Py_BuildValue("Ikkk", st_acquire(&header->changes), st_acquire(&header->lost_count), st_peek(&header->slotless),
-                         st_peek(&header->lost_unnamed));
+    return Py_BuildValue("Ikkk", st_acquire(&header->changes), st_acquire(&header->lost_count),
+                         st_peek(&header->slotless), st_peek(&header->lost_unnamed));
 }
 
 static PyObject *buffer_fill(Buffer *self, NOTHING) {
@@ -123,7 +125,7 @@ static PyObject *buffer_fill(Buffer *self, NOTHING) {
 static PyObject *buffer_clocks(Buffer *self, NOTHING) {
     NEED_OPEN;
     uint64_t ns = st_nanoseconds(CLOCK_MONOTONIC), ticks = ns, narrowest = UINT64_MAX;
-    for (int i = 0; buffer->header->use_counter && i < 8; i++) {
+    for (int i = 0; self->use_counter && i < 8; i++) {
         uint64_t before = st_counter(), now = st_nanoseconds(CLOCK_MONOTONIC), width = st_counter() - before;
         if (width >= narrowest) continue;
         narrowest = width;
@@ -178,7 +180,8 @@ static PyObject *buffer_drain(Buffer *self, PyObject *given) {
     self->seen[0] = 1; /* inline */
     next = st_drain(buffer, next, self->seen, piece);
     PyObject *labels = PyList_New(0);
-    for (size_t i = 0; labels && i < piece->label_count; i++) append_new(&labels, PyLong_FromUnsignedLong(piece->labels[i]));
+    for (size_t i = 0; labels && i < piece->label_count; i++)
+        append_new(&labels, PyLong_FromUnsignedLong(piece->labels[i]));
     return Py_BuildValue("Iy#y#Nkkk", next, piece->packed, (Py_ssize_t)piece->size, piece->tails,
                          (Py_ssize_t)(piece->ring_count * sizeof *piece->tails), labels, piece->events, piece->halves,
                          piece->damaged);
@@ -221,8 +224,9 @@ static PyObject *buffer_processes(Buffer *self, NOTHING) {
         const struct st_process *slot = &buffer->processes[i];
         uint32_t serial = st_acquire(&slot->owner);
         if (serial)
-            append_new(&rows, Py_BuildValue("IIiiiINkN", i, serial, slot->pid, slot->parent_pid, slot->rank, slot->pid_namespace,
-                                            PyBool_FromLong(slot->sampled), slot->attached_at, read_text(slot->name, ST_TITLE_SIZE)));
+            append_new(&rows, Py_BuildValue("IIiiiINkN", i, serial, slot->pid, slot->parent_pid, slot->rank,
+                                            slot->pid_namespace, PyBool_FromLong(slot->sampled), slot->attached_at,
+                                            read_text(slot->name, ST_TITLE_SIZE)));
     }
     return rows;
 }
@@ -230,7 +234,9 @@ static PyObject *buffer_processes(Buffer *self, NOTHING) {
 static PyObject *buffer_is_alive(Buffer *self, PyObject *given) {
     NEED_OPEN;
     uint32_t index;
-    return read_index(given, buffer->process_count, &index) ? NULL : PyBool_FromLong(st_locked(self->fd, ST_LOCK_PROCESS(index)));
+    return read_index(given, buffer->process_count, &index)
+               ? NULL
+               : PyBool_FromLong(st_locked(self->fd, ST_LOCK_PROCESS(index)));
 }
 
 static PyObject *buffer_threads(Buffer *self, NOTHING) {

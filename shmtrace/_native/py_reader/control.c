@@ -124,7 +124,8 @@ static PyObject *control_is_linked(Control *self, NOTHING) {
 
 static PyObject *control_unlink_if_unused(Control *self, NOTHING) {
     NEED_OPEN;
-    bool alone = !st_lock(self->fd, ST_LOCK_IN_USE, F_WRLCK), unlinked = alone && is_linked(self) && !unlink(self->path);
+    bool alone = !st_lock(self->fd, ST_LOCK_IN_USE, F_WRLCK),
+         unlinked = alone && is_linked(self) && !unlink(self->path);
     if (alone) st_lock(self->fd, ST_LOCK_IN_USE, F_RDLCK);
     return PyBool_FromLong(unlinked);
 }
@@ -151,7 +152,8 @@ static PyObject *control_failures(Control *self, PyObject *given) {
     for (uint32_t i = 0; named && i < st_min(count, ST_FAILURES); i++) {
         const struct st_failure *failure = &control->failures[i];
         if (st_acquire(&failure->generation) == generation)
-            append_new(&named, Py_BuildValue("iNi", failure->pid, read_text(failure->name, sizeof failure->name), failure->error));
+            append_new(&named, Py_BuildValue("iNi", failure->pid, read_text(failure->name, sizeof failure->name),
+                                             failure->error));
     }
     return Py_BuildValue("NIkk", named, count - st_min(count, ST_FAILURES), st_peek(&control->unattached_events),
                          st_peek(&control->unattached_ends));
@@ -192,7 +194,8 @@ static PyObject *control_ask_to_stop(Control *self, PyObject *given) {
 static PyObject *control_requests(Control *self, NOTHING) {
     NEED_OPEN;
     struct st_control *control = self->control;
-    return Py_BuildValue("III", atomic_load(&control->asked), atomic_load(&control->served), atomic_load(&control->stop));
+    return Py_BuildValue("III", atomic_load(&control->asked), atomic_load(&control->served),
+                         atomic_load(&control->stop));
 }
 
 static PyObject *control_serve(Control *self, PyObject *given) {
@@ -205,24 +208,15 @@ static PyObject *control_serve(Control *self, PyObject *given) {
 
 #define ENTRY(name, convention) {#name, METHOD(control_##name), convention, NULL}
 static PyMethodDef control_methods[] = {
-    ENTRY(close, METH_NOARGS),
-    ENTRY(state, METH_NOARGS),
-    ENTRY(steer, METH_VARARGS),
-    ENTRY(begin, METH_VARARGS),
-    ENTRY(end, METH_NOARGS),
-    ENTRY(hold, METH_NOARGS),
-    ENTRY(is_held, METH_NOARGS),
-    ENTRY(is_mapped, METH_NOARGS),
-    ENTRY(is_linked, METH_NOARGS),
-    ENTRY(unlink_if_unused, METH_NOARGS),
-    ENTRY(holder, METH_NOARGS),
-    ENTRY(set_holder, METH_O),
-    ENTRY(failures, METH_O),
-    ENTRY(ask, METH_NOARGS),
-    ENTRY(ask_to_stop, METH_O),
-    ENTRY(requests, METH_NOARGS),
-    ENTRY(serve, METH_O),
-    {0},
+    ENTRY(close, METH_NOARGS),     ENTRY(state, METH_NOARGS),
+    ENTRY(steer, METH_VARARGS),    ENTRY(begin, METH_VARARGS),
+    ENTRY(end, METH_NOARGS),       ENTRY(hold, METH_NOARGS),
+    ENTRY(is_held, METH_NOARGS),   ENTRY(is_mapped, METH_NOARGS),
+    ENTRY(is_linked, METH_NOARGS), ENTRY(unlink_if_unused, METH_NOARGS),
+    ENTRY(holder, METH_NOARGS),    ENTRY(set_holder, METH_O),
+    ENTRY(failures, METH_O),       ENTRY(ask, METH_NOARGS),
+    ENTRY(ask_to_stop, METH_O),    ENTRY(requests, METH_NOARGS),
+    ENTRY(serve, METH_O),          {0},
 };
 
 PyTypeObject ControlType = {

@@ -134,9 +134,12 @@ static PyObject *pairing_prune(Pairing *self, PyObject *wanted) {
     struct st_halves pruned = {0};
     FOR_EACH_HALF(half) {
         PyObject *serial = kept ? PyLong_FromUnsignedLong(st_serial_of(half->group->id)) : NULL;
-        int keep = !serial ? -1 : kind_of(group_of(half)) == ST_END ? !half->old : PySequence_Contains(wanted, serial);
+        /* Each is spared once: a start may have come before its thread is known, and an end before its start. */
+        int keep = serial ? !half->old : -1;
+        if (!keep && kind_of(group_of(half)) == ST_START) keep = PySequence_Contains(wanted, serial);
         if (keep < 0 || (keep && PySet_Add(kept, serial))) Py_CLEAR(kept);
-        if (keep > 0 && st_add_half(&pruned, half->group, half->count)) st_find_half(&pruned, half->group->id)->old = true;
+        if (keep > 0 && st_add_half(&pruned, half->group, half->count))
+            st_find_half(&pruned, half->group->id)->old = true;
         Py_XDECREF(serial);
     }
     st_clear_halves(&self->halves);

@@ -77,13 +77,16 @@ static int add_argument(struct rows *rows, size_t first, struct event_row *event
         event->label = (uint32_t)label;
         return label < 0 ? -1 : 0;
     }
-    long key = type == ST_TRACK ? 0 : st_label_of(arg->tag) ? st_label_of(arg->tag) : number_label(rows, arg + 1, arg->start);
+    long key = type == ST_TRACK        ? 0
+               : st_label_of(arg->tag) ? st_label_of(arg->tag)
+                                       : number_label(rows, arg + 1, arg->start);
     long value = type < ST_TEXT || key < 0 ? 0 : number_text(rows, arg);
     struct argument_row *next = key < 0 || value < 0 ? NULL : reserve(&rows->arguments, sizeof *next);
     if (!next) return -1;
     struct argument_row *row = (struct argument_row *)(rows->arguments.data + first);
     while (row < next && row->key != key) row++;
-    *row = (struct argument_row){type < ST_TEXT ? arg->id : (uint64_t)value, (uint32_t)count_rows(rows), (uint32_t)key, type};
+    *row = (struct argument_row){type < ST_TEXT ? arg->id : (uint64_t)value, (uint32_t)count_rows(rows), (uint32_t)key,
+                                 type};
     if (row == next) rows->arguments.size += sizeof *row;
     return 0;
 }
@@ -103,7 +106,9 @@ int add_row(struct rows *rows, struct group first, struct group end) {
     *event = (struct event_row){
         .id = is_flow ? head->end : head->id,
         .start = head->start,
-        .end = end.count ? end.records->start : is_flow ? head->start : head->end,
+        .end = end.count ? end.records->start
+               : is_flow ? head->start
+                         : head->end,
         .serial = st_serial_of(head->id),
         .label = st_label_of(head->tag),
         .lane = (uint32_t)(head->tag >> ST_LANE_SHIFT),
