@@ -24,6 +24,13 @@ from shmtrace.trace import Trace, load, merge
 
 # Those modules import what is heavy only when it is used. A module-level __getattr__ would be simpler, but it stops
 # the interpreter from specializing `shmtrace.span`, which then costs half as much again.
+
+
+def get_include() -> str:
+    """The directory of shmtrace.h, for C and C++ extension modules."""
+    return f"{__path__[0]}/include"
+
+
 __all__ = [
     "Busy",
     "Error",
@@ -36,6 +43,7 @@ __all__ = [
     "counter",
     "flow_in",
     "flow_out",
+    "get_include",
     "get_level",
     "instant",
     "instrument",

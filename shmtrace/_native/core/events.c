@@ -195,7 +195,7 @@ void st_begin(struct st_writer *writer, struct st_span *span, unsigned flags, un
               const struct st_extras *extras) {
     uint64_t index = index_of(writer, label);
     if (!extras->count && index && has_free_entry(writer)) {
-        st_open_span(writer, span, st_tag(writer, ST_SPAN | flags, level, index));
+        st_open_span(writer, span, st_tag(writer, ST_SPAN | flags, level, index), writer->use_counter);
         return;
     }
     struct st_record head = {st_take_id(writer), 0, 0, st_tag(writer, ST_START | flags, level, index)};

@@ -62,11 +62,11 @@ static inline void st_publish(struct st_writer *writer, uint64_t head) {
 }
 
 /* Needs a free entry. */
-ST_HOT void st_open_span(struct st_writer *writer, struct st_span *span, uint64_t tag) {
+ST_HOT void st_open_span(struct st_writer *writer, struct st_span *span, uint64_t tag, bool use_counter) {
     unsigned entry = (unsigned)__builtin_ctz(writer->free_entries);
     writer->free_entries &= writer->free_entries - 1;
     struct st_open *open = &writer->slot->open[entry];
-    uint64_t id = st_take_id(writer), start = st_now(writer->use_counter);
+    uint64_t id = st_take_id(writer), start = st_now(use_counter);
     *span = (struct st_span){id, start, tag, writer->process, writer->slot_index, (uint16_t)entry};
     /* Each is a release: a reader that sees the new start or tag also sees that the entry's last id is gone. */
     st_release(&open->start, start);
@@ -76,12 +76,12 @@ ST_HOT void st_open_span(struct st_writer *writer, struct st_span *span, uint64_
     st_test_point("open_published");
 }
 
-/* Begins a span with no arguments, whose level passes the gate of `state`. False: use st_admit and st_begin. */
-ST_HOT bool st_begin_fast(struct st_writer *writer, uint64_t state, struct st_span *span, unsigned level,
-                          const struct st_label *label) {
+/* Begins a span with no arguments, whose level has passed the gate. False: use st_admit and st_begin. */
+ST_HOT bool st_begin_fast(struct st_writer *writer, struct st_span *span, unsigned level, const struct st_label *label) {
+    bool use_counter = writer->use_counter; /* before any atomic load, so that a caller's test of it carries over */
     uint64_t index = st_cached_index(writer, label);
-    if (st_unlikely(writer->ready_era != st_era(state) || !index || !writer->free_entries)) return false;
-    st_open_span(writer, span, st_tag(writer, ST_SPAN, level, index));
+    if (st_unlikely(writer->ready_era != st_era(st_state()) || !index || !writer->free_entries)) return false;
+    st_open_span(writer, span, st_tag(writer, ST_SPAN, level, index), use_counter);
     return true;
 }
 

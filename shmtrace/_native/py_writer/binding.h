@@ -153,16 +153,17 @@ int begin_span_slow(struct st_span *span, unsigned flags, unsigned level, Label 
                     Py_ssize_t count);
 int end_span_slow(struct st_span *span, PyObject *late, PyObject *error_type);
 
-/* False: use begin_span_slow. The level was tested a moment ago, and the state is read again for its era. */
+/* For a level that has passed the gate. False: use begin_span_slow. */
 ST_HOT bool begin_span_fast(struct st_writer *writer, uint64_t context, struct st_span *span, unsigned level,
                             const Label *label) {
     return st_likely(writer->context == context && !label->arguments) &&
-           st_begin_fast(writer, st_state(), span, level, &label->label);
+           st_begin_fast(writer, span, level, &label->label);
 }
 
-/* ---- traced.c, marks.c, settings.c, pauses.c ---- */
+/* ---- traced.c, marks.c, settings.c, pauses.c, c_api.c ---- */
 
 extern PyTypeObject TracedType;
 extern PyMethodDef mark_functions[], setting_functions[], pause_functions[];
+int add_c_api(PyObject *module);
 
 #pragma GCC visibility pop
