@@ -55,6 +55,11 @@ class Trace:
         processes = counted(len(self._columns.processes), "process", "processes")
         return f"<Trace of {counted(len(self), 'event')} from {processes}, {self.dropped:,} dropped>"
 
+    def _repr_html_(self) -> str:
+        from shmtrace.report.html import notebook
+
+        return notebook.of_selection(len(self), self.stats()) if self._chosen_from else notebook.of_trace(self._columns)
+
     @property
     def dropped(self) -> int:
         """How many events were written and not kept. A selection has the count of the whole trace."""

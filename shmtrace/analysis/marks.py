@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shmtrace.analysis.arguments import raw_argument
 from shmtrace.analysis.groups import distinct, max_by
@@ -38,15 +39,20 @@ def instant_counts(columns: Columns) -> list[dict[str, int]]:
     return found
 
 
-def counter_stats(columns: Columns) -> list[dict[str, CounterStats]]:
-    """For each host, over the values that are finite."""
-    rows = _programs(columns, Kind.COUNTER)
+def counter_values(columns: Columns, rows: Ints) -> tuple[Ints, NDArray[np.float64]]:
+    """Those of `rows` whose value is finite, and their values."""
     whole, is_whole = raw_argument(columns, COUNTER_KEY, rows)
     bits, is_float = raw_argument(columns, COUNTER_KEY, rows, ArgType.FLOAT)
     value = np.where(is_whole, whole, bits.view(np.float64))
     usable = (is_whole | is_float) & np.isfinite(value)
-    value, time = value[usable], columns.events.start_ns[rows[usable]]
-    keys, group = _groups(columns, rows[usable])
+    return rows[usable], value[usable]
+
+
+def counter_stats(columns: Columns) -> list[dict[str, CounterStats]]:
+    """For each host, over the values that are finite."""
+    rows, value = counter_values(columns, _programs(columns, Kind.COUNTER))
+    time = columns.events.start_ns[rows]
+    keys, group = _groups(columns, rows)
     least, most, last = np.full(len(keys), np.inf), np.full(len(keys), -np.inf), np.zeros(len(keys))
     np.minimum.at(least, group, value)
     np.maximum.at(most, group, value)

@@ -4,8 +4,6 @@ import contextlib
 import os
 from collections import defaultdict
 
-import psutil
-
 from shmtrace.channel.control import segments
 from shmtrace.collector.live import LiveProcess
 
@@ -17,6 +15,8 @@ def _is_a_command_of_ours(words: list[str]) -> bool:
 
 
 def _describe(pid: int) -> LiveProcess | None:
+    import psutil
+
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)
         words = process.cmdline() or [process.name()]
@@ -35,7 +35,7 @@ def bystanders(uid: int) -> dict[str, list[LiveProcess]]:
             mark = f" {os.major(file.st_dev):02x}:{os.minor(file.st_dev):02x} {file.st_ino} "
             marks[mark.encode()] = segment.channel, bool(segment.generation)
     found = defaultdict(list)
-    for pid in psutil.pids() if marks else ():
+    for pid in map(int, filter(str.isdecimal, os.listdir("/proc") if marks else ())):
         try:
             with open(f"/proc/{pid}/maps", "rb") as maps:  # psutil would read smaps, which walks every page
                 text = maps.read()

@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from shmtrace.channel.control import Channel, segments
+from shmtrace.channel.names import PRIVATE_MARK
 from shmtrace.collector.bystanders import bystanders
 from shmtrace.collector.live import LiveChannel, LiveProcess, Watcher
 from shmtrace.errors import Error
@@ -49,7 +50,12 @@ class Survey:
             level, categories, generation = channel.state()
             seen = LiveChannel(name, level, categories.split(",") if categories else None, "idle")
             if not generation:
-                seen.notes.append(f"{channel.command('collect')} begins a recording.")
+                advice = (
+                    "Its run has ended."
+                    if PRIVATE_MARK in name
+                    else f"{channel.command('collect')} begins a recording."
+                )
+                seen.notes.append(advice)
                 return seen
             seen.state = "recording" if channel.control.is_held() else "collector died"
             seen.collector = {key: channel.holder().get(key) for key in ("command", "pid", "out")}

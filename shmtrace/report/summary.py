@@ -1,7 +1,6 @@
 """All that a report says, as plain data. `report --json` prints exactly this."""
 
 import json
-import math
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from shmtrace.analysis.step_spans import step_spans
 from shmtrace.analysis.steps import SharedStep, Step, Steps, Straggler
 from shmtrace.columns import OWN_CATEGORY, Columns, Flag, Ints, Unattached
 from shmtrace.report import pools
+from shmtrace.report.values import json_safe
 
 T = TypeVar("T")
 
@@ -231,11 +231,8 @@ def summarize(columns: Columns, limits: Limits | None = None) -> Summary:
 
 def _fields(row: Any) -> dict[str, Any]:
     fields = {name: getattr(row, name) for name in row.__dataclass_fields__}
-    if isinstance(row, Sighting):  # JSON has no NaN and no infinity
-        fields["args"] = {
-            key: str(value) if isinstance(value, float) and not math.isfinite(value) else value
-            for key, value in row.args.items()
-        }
+    if isinstance(row, Sighting):
+        fields["args"] = json_safe(row.args)
     return fields
 
 

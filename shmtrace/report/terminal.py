@@ -1,6 +1,5 @@
 """The report as text."""
 
-from collections import Counter
 from typing import TextIO
 
 from shmtrace.analysis.deaths import Ending
@@ -51,11 +50,7 @@ def _marks(page: Page, host: HostSummary) -> None:
     if host.counters:
         page.heading("Counters")
         rows = [
-            [
-                name,
-                f"{each.count:,}",
-                *(f"{v:,.0f}" if 1e5 <= abs(v) < 1e15 else f"{v:,.6g}" for v in (each.min, each.max, each.last)),
-            ]
+            [name, f"{each.count:,}", *map(words.counter_value, (each.min, each.max, each.last))]
             for name, each in host.counters.items()
         ]
         page.table(["name", "count", "min", "max", "last"], rows)
@@ -91,19 +86,12 @@ def _steps(page: Page, host: HostSummary) -> None:
 
 
 def _ending(page: Page, ending: Ending, host: HostSummary, style: str) -> None:
-    when = "" if ending.end_ns is None else f", {format_duration(ending.end_ns - host.start_ns)} into the recording"
-    spans = counted(ending.open_count, "span") if ending.open_count else "no span"
-    who = words.process(ending.process_name, ending.pid, ending.rank)
-    page.line(f"{who} {ending.how}{when}, with {spans} open.", style=style, indent=1)
-    for span in ending.open_spans:
-        state = "may have ended" if span.end_lost else f"open for {format_duration(span.end_ns - span.start_ns)}"
-        page.line(f"{state}: {words.event(span)}, in thread {span.thread_name or span.tid}", indent=2)
-    if (earlier := ending.open_count - len(ending.open_spans)) > 0:
-        page.line(f"and {earlier:,} that began earlier", style="dim", indent=2)
-    for event in ending.last_events:
-        took = f", took {format_duration(event.end_ns - event.start_ns)}" if event.kind == "span" else ""
-        ago = "earlier" if ending.end_ns is None else f"{format_duration(max(ending.end_ns - event.end_ns, 0))} before"
-        page.line(f"{ago}: {words.event(event)}{took}", style="dim", indent=2)
+    headline, were_open, last = words.ending(ending, host)
+    page.line(headline, style=style, indent=1)
+    for line in were_open:
+        page.line(line, indent=2)
+    for line in last:
+        page.line(line, style="dim", indent=2)
 
 
 def _endings(page: Page, host: HostSummary) -> None:
@@ -111,9 +99,8 @@ def _endings(page: Page, host: HostSummary) -> None:
         page.heading("Deaths")
         for death in host.deaths:
             _ending(page, death, host, "red")
-        for how, count in (Counter(host.death_counts) - Counter(death.how for death in host.deaths)).items():
-            how = how if count == 1 else how.replace("was ", "were ")
-            page.line(f"{counted(count, 'more process', 'more processes')} {how}; {_SEE_ALL}", style="red", indent=1)
+        for line in words.more_deaths(host):
+            page.line(f"{line}; {_SEE_ALL}", style="red", indent=1)
     if host.survivors:
         page.heading("Still running")
         for survivor in host.survivors:

@@ -1,15 +1,16 @@
 """Phrases that every form of the report shares."""
 
+from collections import Counter
 from collections.abc import Mapping
 from itertools import islice
 
 from shmtrace.analysis.clocks import REFERENCE
-from shmtrace.analysis.deaths import Sighting
+from shmtrace.analysis.deaths import Ending
 from shmtrace.analysis.steps import Straggler, Who
 from shmtrace.report.summary import Clock, HostSummary
+from shmtrace.report.values import with_arguments
 from shmtrace.units import counted, format_duration
 
-_LONGEST_VALUE = 200
 _METHODS = {"given": "the offset given", "measured": "the offset measured", "steps": "steps", "flows": "flows"}
 
 
@@ -30,13 +31,34 @@ def straggler(found: Straggler) -> str:
     )
 
 
-def event(sighting: Sighting) -> str:
-    values = {key: repr(value) for key, value in sighting.args.items()}
-    arguments = ", ".join(
-        f"{key}={value if len(value) <= _LONGEST_VALUE else value[:_LONGEST_VALUE] + '...'}"
-        for key, value in values.items()
-    )
-    return f"{sighting.name} ({arguments})" if arguments else sighting.name
+def counter_value(value: float) -> str:
+    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g}"
+
+
+def ending(found: Ending, host: HostSummary) -> tuple[str, list[str], list[str]]:
+    """How a process ended, a line for each span that was open, and one for each of its last events."""
+    when = "" if found.end_ns is None else f", {format_duration(found.end_ns - host.start_ns)} into the recording"
+    spans = counted(found.open_count, "span") if found.open_count else "no span"
+    were_open, last = [], []
+    for span in found.open_spans:
+        state = "may have ended" if span.end_lost else f"open for {format_duration(span.end_ns - span.start_ns)}"
+        were_open.append(f"{state}: {with_arguments(span.name, span.args)}, in thread {span.thread_name or span.tid}")
+    if (earlier := found.open_count - len(found.open_spans)) > 0:
+        were_open.append(f"and {earlier:,} that began earlier")
+    for event in found.last_events:
+        took = f", took {format_duration(event.end_ns - event.start_ns)}" if event.kind == "span" else ""
+        ago = "earlier" if found.end_ns is None else f"{format_duration(max(found.end_ns - event.end_ns, 0))} before"
+        last.append(f"{ago}: {with_arguments(event.name, event.args)}{took}")
+    who = process(found.process_name, found.pid, found.rank)
+    return f"{who} {found.how}{when}, with {spans} open.", were_open, last
+
+
+def more_deaths(host: HostSummary) -> list[str]:
+    """A phrase for each kind of death that the summary counts and does not list."""
+    return [
+        f"{counted(count, 'more process', 'more processes')} {how if count == 1 else how.replace('was ', 'were ')}"
+        for how, count in (Counter(host.death_counts) - Counter(death.how for death in host.deaths)).items()
+    ]
 
 
 def where_time_went(by_name: Mapping[str, int], self_ns: int, wall_ns: int, most: int = 3) -> str:

@@ -1,0 +1,1 @@
+"""The report as HTML: one file with charts, and a summary for notebooks."""

@@ -1,0 +1,41 @@
+// Sorts the tables, unpacks the data and draws the charts. The body gets `data-ready` when all is done.
+"use strict";
+
+function sortBy(heading) {
+  const body = heading.closest("table").tBodies[0];
+  const isText = heading.classList.contains("text");
+  const before = heading.getAttribute("aria-sort");
+  const ascending = before ? before === "descending" : isText;
+  const compare = isText ? new Intl.Collator(undefined, { numeric: true }).compare : (a, b) => (a > b) - (a < b);
+  const key = (cell) => (isText ? cell.textContent : Number(cell.dataset.value ?? -Infinity));
+  const rows = [...body.rows].map((row) => [key(row.cells[heading.cellIndex]), row]);
+  rows.sort(([a], [b]) => (ascending ? compare(a, b) : compare(b, a)));
+  body.append(...rows.map(([, row]) => row));
+  for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", ascending ? "ascending" : "descending");
+}
+
+async function unpack(base64) {
+  const bytes = Uint8Array.from(atob(base64), (char) => char.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+async function main() {
+  for (const heading of document.querySelectorAll("table.sortable th")) {
+    heading.addEventListener("click", () => sortBy(heading));
+  }
+  const packed = document.getElementById("data");
+  if (packed) {
+    const data = await unpack(packed.textContent);
+    if (data.timeline) await new Timeline(data.timeline, data.window).start();
+    await new Promise((resolve) => setTimeout(resolve)); // so that the first screen is painted
+    await Promise.all([
+      ...data.steps.map(drawSteps),
+      ...data.histograms.map(drawHistogram),
+      ...data.counters.map((chart, at) => drawCounter(chart, at, data.window)),
+    ]);
+  }
+  document.body.dataset.ready = "";
+}
+
+main();
