@@ -5,7 +5,7 @@ import pytest
 # A private channel that nobody makes: neither the tests nor their children meet a recording of the user's.
 os.environ["SHMTRACE_CHANNEL"] = "tests@nowhere"
 os.environ.pop("SHMTRACE_DISABLE", None)
-pytest.register_assert_rewrite("tests.lab")
+pytest.register_assert_rewrite("tests.lab", "tests.core.pool_program")
 
 
 @pytest.fixture
