@@ -1,11 +1,11 @@
 """What the hooks add to a pool: the same program untraced, under `shmtrace run`, at level 0, and under viztracer.
 
-    python benchmarks/hooks.py [--rounds 5] [--pool Pool] [--tasks empty]
+    python benchmarks/hooks.py [--starts 3] [--rounds 40] [--pool Pool] [--tasks empty]
 
-The program times its own `map`, one item a task, after its workers have started. Each round runs every variant once,
-in a shuffled order; a figure is the median over the rounds of the ratio to that round's untraced run, with the
-quartiles. The row "untraced again" shows how much of a difference is noise. CPU is that of the program and its workers
-during the same `map`; wall time also bears the collector's.
+The program times its own `map`, one item a task, whenever it is asked. One copy is started for each variant, and a
+round asks each in turn, in a shuffled order, so that a machine's slow spells fall on all alike. A figure is the median
+of the ratios to the same round's untraced pass, with its 95% interval. The row "untraced again" shows what noise
+remains. CPU is that of the program and its workers; wall time also bears the collector's.
 """
 
 import argparse
@@ -22,7 +22,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 WORKERS = 2
-PASSES = 5
+SETTLE_SECONDS = 0.02  # for a collector to finish draining before another variant is timed
 
 
 def empty(item):
@@ -50,27 +50,26 @@ def cpu_seconds():
 
 
 def program(kind, size, count):
-    context, work, passes = multiprocessing.get_context("fork"), millisecond if size else empty, []
+    context, work = multiprocessing.get_context("fork"), millisecond if size else empty
     with context.Pool(WORKERS) if kind == "Pool" else ProcessPoolExecutor(WORKERS, context) as pool:
-        for _ in range(1 + PASSES):
+        for _ in sys.stdin:
             wall, cpu = time.perf_counter(), cpu_seconds()
             results = list(pool.map(work, [size] * count, chunksize=1))
-            passes.append({"wall": time.perf_counter() - wall, "cpu": cpu_seconds() - cpu})
-            assert len(results) == count
-    print(json.dumps({key: statistics.median(each[key] for each in passes[1:]) / count for key in ("wall", "cpu")}))
+            took = {"wall": time.perf_counter() - wall, "cpu": cpu_seconds() - cpu}
+            print(json.dumps({key: seconds / len(results) for key, seconds in took.items()}), flush=True)
 
 
-def variants(folder):
-    run = [sys.executable, "-m", "shmtrace", "run", "--out", os.path.join(folder, "run.npz")]
+def variants():
+    run = [sys.executable, "-m", "shmtrace", "run"]
     found = {
         "untraced": [sys.executable],
         "untraced again": [sys.executable],
-        "shmtrace, level 0": [*run, "--level", "0", "--", sys.executable],
+        "shmtrace, level 0": [*run, "--out", "off.npz", "--level", "0", "--", sys.executable],
         "shmtrace": [*run, "--", sys.executable],
     }
     if importlib.util.find_spec("viztracer"):
         small = ["--quiet", "--tracer_entries", "10000"]  # a short ring: quick to save, and no slower to write
-        found["viztracer"] = [sys.executable, "-m", "viztracer", *small, "-o", os.path.join(folder, "viz.json"), "--"]
+        found["viztracer"] = [sys.executable, "-m", "viztracer", *small, "-o", "viz.json", "--"]
     return found
 
 
@@ -79,26 +78,42 @@ def check_every_task_was_kept(folder, count):
 
     trace = shmtrace.load(os.path.join(folder, "run.npz"))
     kept = sum(each.count for name, each in trace.stats().items() if name.startswith("task "))
-    if kept != count * (1 + PASSES) or trace.dropped:
+    if kept != count or trace.dropped:
         sys.exit(f"the traced run kept {kept} tasks and dropped {trace.dropped} events")
 
 
 def spread(ratios):
-    low, middle, high = statistics.quantiles(ratios, n=4, method="inclusive")
-    return f"{middle - 1:+7.1%} ({low - 1:+6.1%} to {high - 1:+6.1%})"
+    """The median, and the order statistics between which the true one lies 95 times in 100."""
+    ratios = sorted(ratios)
+    outer = max(int(len(ratios) / 2 - 0.98 * len(ratios) ** 0.5), 0)
+    return f"{statistics.median(ratios) - 1:+7.1%} ({ratios[outer] - 1:+6.1%} to {ratios[-1 - outer] - 1:+6.1%})"
 
 
-def measure(kind, tasks, rounds, folder):
-    size, count = (0, 3000 if kind == "Pool" else 1000) if tasks == "empty" else (items_for_a_millisecond(), 200)
-    commands = variants(folder)
-    results = {name: [] for name in commands}
-    for number in range(rounds):
-        for name in random.Random(number).sample(list(commands), len(commands)):
-            command = [*commands[name], os.path.abspath(__file__), "--program", kind, str(size), str(count)]
-            output = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
-            results[name].append(json.loads(output.splitlines()[0]))
-            if name == "shmtrace":
-                check_every_task_was_kept(folder, count)
+def one_pass(child):
+    print(file=child.stdin, flush=True)
+    result = json.loads(child.stdout.readline())
+    time.sleep(SETTLE_SECONDS)
+    return result
+
+
+def measure(kind, tasks, starts, rounds, folder):
+    size, count = (0, 1000 if kind == "Pool" else 300) if tasks == "empty" else (items_for_a_millisecond(), 100)
+    arguments = [os.path.abspath(__file__), "--program", kind, str(size), str(count)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    results, order = {name: [] for name in variants()}, random.Random(0)
+    for _ in range(starts):
+        children = {
+            name: subprocess.Popen([*command, *arguments], cwd=folder, text=True, **pipes)
+            for name, command in variants().items()
+        }
+        for child in children.values():
+            one_pass(child)  # its workers start
+        for _ in range(rounds):
+            for name in order.sample(list(children), len(children)):
+                results[name].append(one_pass(children[name]))
+        for child in children.values():
+            child.communicate()
+        check_every_task_was_kept(folder, count * (1 + rounds))
     base = results.pop("untraced")
     wall, cpu = (statistics.median(each[key] for each in base) * 1e6 for key in ("wall", "cpu"))
     print(f"{kind} of {WORKERS}, {tasks} tasks: untraced, {wall:.1f} us of wall time and {cpu:.1f} us of CPU a task")
@@ -109,7 +124,8 @@ def measure(kind, tasks, rounds, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=9, help="at least 2")
+    parser.add_argument("--starts", type=int, default=3, help="how often the programs are started afresh")
+    parser.add_argument("--rounds", type=int, default=40, help="for each start")
     parser.add_argument("--pool", choices=["Pool", "ProcessPoolExecutor"], action="append")
     parser.add_argument("--tasks", choices=["empty", "1ms"], action="append")
     parser.add_argument("--program", nargs=3, help=argparse.SUPPRESS)
@@ -119,7 +135,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for kind in options.pool or ["Pool", "ProcessPoolExecutor"]:
             for tasks in options.tasks or ["1ms", "empty"]:
-                measure(kind, tasks, max(options.rounds, 2), folder)
+                measure(kind, tasks, options.starts, options.rounds, folder)
 
 
 if __name__ == "__main__":

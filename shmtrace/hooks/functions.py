@@ -6,7 +6,7 @@ from contextvars import Context
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType
 
-from shmtrace._native.writer import instant
+from shmtrace._native.writer import Traced, instant
 from shmtrace.hook_events import CALL, CATEGORY
 from shmtrace.hooks.owner import random_number
 from shmtrace.hooks.patching import around
@@ -47,6 +47,8 @@ def describe(function: Any, args: Any) -> tuple[str, int]:
             args, items = (), len(chunk)
         elif issubclass(kind, partial):
             function, args = function.func, function.args + (args if type(args) is tuple else ())
+        elif kind is Traced:
+            return function.__qualname__, items
         elif kind is MethodType:
             function = function.__func__
         elif kind is BuiltinFunctionType and type(function.__self__) is Context and args:  # asyncio.to_thread

@@ -206,4 +206,4 @@ def test_collections_cpu_and_memory_of_a_worker_are_recorded(tmp_path):
     assert {event.process_name for event in worker} == {"ForkServerPoolWorker-1"}
     assert len(worker.select("worker start-up")) == len(run.trace.select("fork server start")) == 1
     assert [event.args["pid"] for event in run.trace.select("Process.start")] == [int(run.stdout)]
-    assert [event.args for event in run.trace.select("Process exit")][0]["pid"] == int(run.stdout)
+    assert [event.args["pid"] for event in run.trace.select("Process exit")] == [int(run.stdout)]
