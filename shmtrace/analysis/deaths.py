@@ -28,6 +28,7 @@ class Sighting:
     tid: int
     thread_name: str
     end_lost: bool
+    category: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +103,7 @@ class Endings:
         busy = set(self._process_of_thread[events.thread[surely_open]].tolist())
         ended = _with_parents_word(columns)
         self.processes = processes = [process for process, _ in ended]
+        self.terminated = [terminated for _, terminated in ended]
         self.how = [_how(*each) for each in ended]
         gravity = [_gravity(*each, number in busy) for number, each in enumerate(ended)]
         self.deaths = sorted(np.flatnonzero(gravity).tolist(), key=lambda n: (-gravity[n], processes[n].end_ns or 0))
@@ -133,10 +135,11 @@ class Endings:
         events = columns.events.take(rows)
         fields = (events.name, events.kind, events.start_ns, events.end_ns, events.flagged(Flag.END_UNKNOWN))
         sightings = (
-            Sighting(columns.names[name], KIND_NAMES[kind], start, end, args, thread.tid, thread.name, lost)
-            for args, thread, name, kind, start, end, lost in zip(
+            Sighting(columns.names[name], KIND_NAMES[kind], start, end, args, thread.tid, thread.name, lost, category)
+            for args, thread, category, name, kind, start, end, lost in zip(
                 argument_dicts(columns, rows),
                 map(columns.threads.__getitem__, events.thread.tolist()),
+                map(columns.categories.__getitem__, events.category.tolist()),
                 *(column.tolist() for column in fields),
                 strict=True,
             )

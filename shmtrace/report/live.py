@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TextIO
 from rich.cells import cell_len, set_cell_size
 
 from shmtrace.collector.live import LiveChannel, LiveProcess, OpenSpan
-from shmtrace.hook_events import CATEGORY
 from shmtrace.report.page import Page
 from shmtrace.report.values import json_safe, with_arguments
 from shmtrace.units import counted, format_duration, format_size, printable
@@ -56,8 +55,7 @@ def _totals(seen: LiveChannel) -> str:
 
 
 def _span_text(span: OpenSpan) -> str:
-    args = {key: value for key, value in span.args.items() if (span.category, key) != (CATEGORY, "pool")}
-    return "  " * min(span.depth, _DEEPEST_INDENT) + with_arguments(span.name, args)
+    return "  " * min(span.depth, _DEEPEST_INDENT) + with_arguments(span.name, span.category, span.args)
 
 
 def _stuck_for(process: LiveProcess) -> int:

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Mapping
 
+from shmtrace.hook_events import CATEGORY
+
 _LONGEST_VALUE = 200
+_FOR_ANALYSIS = ("pool", "task", "call", "cpu_ns", "core_wait_ns", "launch_ns", "read_ns")  # of the hooks' arguments
 
 
-def with_arguments(name: str, args: Mapping[str, object]) -> str:
+def with_arguments(name: str, category: str, args: Mapping[str, object]) -> str:
     """`load (rows=10, path='a')`."""
-    values = {key: repr(value) for key, value in args.items()}
+    values = {key: repr(value) for key, value in args.items() if category != CATEGORY or key not in _FOR_ANALYSIS}
     arguments = ", ".join(
         f"{key}={value if len(value) <= _LONGEST_VALUE else value[:_LONGEST_VALUE] + '...'}"
         for key, value in values.items()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import islice
 
 from shmtrace.analysis.clocks import REFERENCE
-from shmtrace.analysis.deaths import Ending
+from shmtrace.analysis.deaths import Ending, Sighting
 from shmtrace.analysis.steps import Straggler, Who
 from shmtrace.report.summary import Clock, HostSummary
 from shmtrace.report.values import with_arguments
@@ -35,6 +35,10 @@ def counter_value(value: float) -> str:
     return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g}"
 
 
+def _event(seen: Sighting) -> str:
+    return with_arguments(seen.name, seen.category, seen.args)
+
+
 def ending(found: Ending, host: HostSummary) -> tuple[str, list[str], list[str]]:
     """How a process ended, a line for each span that was open, and one for each of its last events."""
     when = "" if found.end_ns is None else f", {format_duration(found.end_ns - host.start_ns)} into the recording"
@@ -42,13 +46,13 @@ def ending(found: Ending, host: HostSummary) -> tuple[str, list[str], list[str]]
     were_open, last = [], []
     for span in found.open_spans:
         state = "may have ended" if span.end_lost else f"open for {format_duration(span.end_ns - span.start_ns)}"
-        were_open.append(f"{state}: {with_arguments(span.name, span.args)}, in thread {span.thread_name or span.tid}")
+        were_open.append(f"{state}: {_event(span)}, in thread {span.thread_name or span.tid}")
     if (earlier := found.open_count - len(found.open_spans)) > 0:
         were_open.append(f"and {earlier:,} that began earlier")
     for event in found.last_events:
         took = f", took {format_duration(event.end_ns - event.start_ns)}" if event.kind == "span" else ""
         ago = "earlier" if found.end_ns is None else f"{format_duration(max(found.end_ns - event.end_ns, 0))} before"
-        last.append(f"{ago}: {with_arguments(event.name, event.args)}{took}")
+        last.append(f"{ago}: {_event(event)}{took}")
     who = process(found.process_name, found.pid, found.rank)
     return f"{who} {found.how}{when}, with {spans} open.", were_open, last
 

@@ -10,7 +10,7 @@ from shmtrace.analysis.groups import blocks, max_by, sum_by
 from shmtrace.analysis.marks import counter_values
 from shmtrace.analysis.steps import Steps
 from shmtrace.columns import Columns, Flag, Ints, Kind
-from shmtrace.report.html.paints import OTHER, Paints
+from shmtrace.report.html.paints import NOTHING, OTHER, Paints
 from shmtrace.report.html.timeline import cut, process_label
 from shmtrace.report.summary import Summary
 from shmtrace.units import format_duration
@@ -18,22 +18,29 @@ from shmtrace.units import format_duration
 Data = dict[str, Any]
 
 MOST_STEP_BARS = 200
-MOST_HISTOGRAMS = 12
+MOST_HISTOGRAMS = 8
 MOST_COUNTERS = 8
 MOST_LINES = 16  # in one chart
 _BINS = 30
 _MOST_POINTS = 1000  # of one line
-_OUTSIDE = "#dde2e8"
 
 
 def step_chart(columns: Columns, steps: Steps, host: int, paints: Paints) -> Data:
-    """A bar for each step, or for each run of `each` steps with their mean."""
-    rows, cells = steps.of_host(host), steps.time.by_name
+    """A bar for each step, or for each run of `each` steps with their mean.
+
+    Its parts are the spans inside the step. Where those leave most of it unexplained, the step was waiting for other
+    threads or workers, and their spans count too.
+    """
+    rows, time = steps.of_host(host), steps.time
+    owner = time.step_of_span[time.inside.owner]
+    inside_ns = time.inside.ns[(owner >= rows[0]) & (owner <= rows[-1])].sum()
+    is_inside = bool(inside_ns >= steps.self_ns[rows].sum())
+    cells, owner = (time.inside, owner) if is_inside else (time.by_name, time.by_name.owner)
     each = -(-len(rows) // MOST_STEP_BARS)
     bar = np.arange(len(rows)) // each
     size, kinds = np.bincount(bar), len(paints.names) + 1
-    own = slice(*np.searchsorted(cells.owner, [rows[0], rows[-1] + 1]))
-    place = paints.rank[cells.name[own]] * len(size) + bar[cells.owner[own] - rows[0]]
+    own = (owner >= rows[0]) & (owner <= rows[-1])
+    place = paints.rank[cells.name[own]] * len(size) + bar[owner[own] - rows[0]]
     parts = [
         *sum_by(place, cells.ns[own], kinds * len(size)).reshape(kinds, -1),
         sum_by(bar, steps.self_ns[rows], len(size)),
@@ -41,7 +48,7 @@ def step_chart(columns: Columns, steps: Steps, host: int, paints: Paints) -> Dat
     legend = [
         *((cut(name), paints.of(name)) for name in paints.names),
         ("other names", OTHER),
-        ("outside spans", _OUTSIDE),
+        ("outside spans", NOTHING),
     ]
 
     spans, first = steps.time.spans, steps.time.first_span[rows]
@@ -54,6 +61,7 @@ def step_chart(columns: Columns, steps: Steps, host: int, paints: Paints) -> Dat
         labels.append(label + " (unfinished)" * (not steps.time.finished[rows[last]]))
     return {
         "each": each,
+        "inside": is_inside,
         "labels": labels,
         "numbers": list(map(str, numbers[::each].tolist())),
         "wall": (sum_by(bar, steps.wall_ns[rows], len(size)) // size).tolist(),

@@ -69,8 +69,9 @@ class _Report:
         self.data["timeline"] = timeline.data()
         if not self.data["timeline"]:
             return
-        has_pools = any(host.pools or host.data_loaders for host in self.summary.hosts.values())
-        choices = [tag("option", by, value=by) for by in ["phase"] * has_pools + ["name"]]
+        hosts = self.summary.hosts.values()
+        ways = ["name", *["phase"] * any(host.pools or host.data_loaders for host in hosts)]
+        choices = [tag("option", by, value=by) for by in (ways[::-1] if any(host.pools for host in hosts) else ways)]
         moves = {"in": "Zoom in", "out": "Zoom out", "earlier": "Earlier", "later": "Later", "reset": "Show all"}
         yield _section(
             "Timeline",
@@ -79,7 +80,9 @@ class _Report:
             tag(
                 "div.controls",
                 tag("div", id="legend"),
-                tag("label", "Colour by ", tag("select", choices, id="colour-by"), hidden=None if has_pools else ""),
+                tag(
+                    "label", "Colour by ", tag("select", choices, id="colour-by"), hidden=None if len(ways) > 1 else ""
+                ),
                 (tag("button", label, data_move=move) for move, label in moves.items()),
             ),
             tag("div", id="timeline"),
@@ -99,6 +102,8 @@ class _Report:
                     "p",
                     f"{counted(totals.count, 'step')}{f' on {name}' if len(hosts) > 1 else ''}: the median took "
                     f"{format_duration(totals.p50_ns)} and the slowest {format_duration(totals.max_ns)}.",
+                    " They mostly waited for other threads or workers, whose spans count here too."
+                    * (not chart["inside"]),
                 ),
                 tag("div", id=f"steps-{len(self.data['steps'])}"),
             ]
@@ -111,8 +116,7 @@ class _Report:
             content.append(_note(f"These are the {_MOST_STEP_CHARTS} slowest of {len(stepped):,} hosts."))
         yield _section(
             "Steps",
-            "A bar is as high as its step took. Its colours share that out by the time spent in each name meanwhile, "
-            "in all threads and workers.",
+            "A bar is as high as its step took, and is shared out among the spans that ran in it.",
             content,
         )
 
@@ -140,7 +144,7 @@ class _Report:
                 notes.append(f"The {len(chart['lines'])} highest of {chart['processes']:,} processes.")
             if any(line["thinned"] for line in chart["lines"]):
                 notes.append("Aggregated: the lowest and highest value of each stretch of time.")
-            title = _TITLES.get(chart["name"], chart["name"]) if chart["sampled"] else chart["name"]
+            title = _TITLES[chart["name"]] if chart["sampled"] and chart["name"] in _TITLES else chart["name"]
             figure = tag(
                 "figure", tag("figcaption", tag("b", title)), tag("div", id=f"counter-{at}"), map(_note, notes)
             )
@@ -204,7 +208,8 @@ def write(columns: Columns, path: StrPath, title: str) -> None:
         scripts = [Markup(get_plotlyjs()), join([asset("charts.js"), asset("timeline.js")])]
     scripts.append(asset("page.js"))
     # The browser itself refuses any request, and any script but these.
-    policy = f"default-src 'none'; script-src {' '.join(map(_digest, scripts))}; style-src 'unsafe-inline'; img-src data: blob:"
+    digests = " ".join(map(_digest, scripts))
+    policy = f"default-src 'none'; script-src {digests}; style-src 'unsafe-inline'; img-src data: blob:"
     head = [
         Markup('<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'),
         Markup(f'<meta http-equiv="Content-Security-Policy" content="{policy}"><link rel="icon" href="data:,">'),

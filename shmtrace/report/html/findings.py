@@ -9,7 +9,7 @@ from shmtrace.analysis.stats import Stats
 from shmtrace.analysis.tasks import Task
 from shmtrace.report import words
 from shmtrace.report.html.markup import Cell, Content, Markup, table, tag
-from shmtrace.report.html.paints import PHASE_COLOURS, PICKLING, RUNNING, STARTING
+from shmtrace.report.html.paints import NOTHING, PHASE_COLOURS, PICKLING, RUNNING, STARTING
 from shmtrace.report.html.timeline import cut
 from shmtrace.report.loader_verdicts import batch_name, fetcher_name
 from shmtrace.report.summary import HostSummary, Summary
@@ -28,7 +28,7 @@ _USES = {
     "running": (RUNNING, PHASE_COLOURS[RUNNING]),
     "pickling": (PICKLING, PHASE_COLOURS[PICKLING]),
     "starting": (STARTING, PHASE_COLOURS[STARTING]),
-    "idle": ("idle", "#dde2e8"),
+    "idle": ("idle", NOTHING),
 }
 
 
@@ -109,7 +109,7 @@ def _host_cards(host: HostSummary, where: str) -> Iterator[Card]:
     if host.deaths:
         count = sum(host.death_counts.values())
         more = [tag("p", line) for line in words.more_deaths(host)]
-        title = f"{counted(count, 'process', 'processes')} ended badly{where}"
+        title = f"{counted(count, 'process', 'processes')} did not end normally{where}"
         yield _card("grave", "death", title, _endings(host.deaths, host), more)
     if host.survivors:
         title = f"{counted(host.survivor_count, 'process', 'processes')}{where} had spans open when the recording ended"
@@ -134,8 +134,8 @@ def cards(summary: Summary) -> list[Markup]:
         found.append(_card("warning", "straggler", "Steps wait for a late process", (tag("p", line) for line in lines)))
     if not summary.events and not summary.dropped:
         advice = (
-            "Run the program with `shmtrace run -- CMD`, which traces its pools, executors and data loaders unasked, or "
-            'put `with shmtrace.span("name"):` around your own code. If you did, see that the level was 1 or more, '
+            "Run the program with `shmtrace run -- CMD`, which traces its pools, executors and data loaders unasked, "
+            'or put `with shmtrace.span("name"):` around your own code. If you did, see that the level was 1 or more, '
             "and that the program and the collector had the same channel."
         )
         parts = [tag("code", part) if at % 2 else part for at, part in enumerate(advice.split("`"))]

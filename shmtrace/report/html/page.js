@@ -28,12 +28,15 @@ async function main() {
   if (packed) {
     const data = await unpack(packed.textContent);
     if (data.timeline) await new Timeline(data.timeline, data.window).start();
-    await new Promise((resolve) => setTimeout(resolve)); // so that the first screen is painted
-    await Promise.all([
-      ...data.steps.map(drawSteps),
-      ...data.histograms.map(drawHistogram),
-      ...data.counters.map((chart, at) => drawCounter(chart, at, data.window)),
-    ]);
+    const others = [
+      ...data.steps.map((chart, at) => () => drawSteps(chart, at)),
+      ...data.histograms.map((chart, at) => () => drawHistogram(chart, at)),
+      ...data.counters.map((chart, at) => () => drawCounter(chart, at, data.window)),
+    ];
+    for (const draw of others) {
+      await new Promise((resolve) => setTimeout(resolve)); // so that the page can be read and used meanwhile
+      await draw();
+    }
   }
   document.body.dataset.ready = "";
 }

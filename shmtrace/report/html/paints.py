@@ -18,7 +18,8 @@ _BY_RANK = (
     "#9cc45a",
     "#6b6fd6",
 )
-OTHER = "#aeb6bf"
+OTHER = "#9aa4af"
+NOTHING = "#d3d9e0"  # idle, or outside any span
 
 RUNNING, PICKLING, STARTING, WAITING, SUBMITTING, COLLECTING, OWN = PHASES = (
     "running a task",

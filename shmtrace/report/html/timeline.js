@@ -6,14 +6,17 @@ const MOST_DRAWN = 1200;
 const COLUMNS = 400; // of the heat map
 const SHADES = 4;
 const DEATH = "#c92a2a";
+const TERMINATED = "#3d4650";
 
 class Timeline {
   constructor(data, window) {
     Object.assign(this, data);
-    const end = Math.max(window[1], ...this.rows.map((row) => row.death?.at ?? -Infinity));
-    const margin = (end - window[0]) / 100;
-    this.whole = [window[0] - margin, end + margin];
-    [this.unit, this.size] = unitFor(end - window[0]);
+    const padded = ([from, to]) => {
+      to = Math.max(to, ...this.rows.map((row) => row.death?.at ?? to));
+      return [from - (to - from) / 100, to + (to - from) / 100];
+    };
+    [this.whole, this.focus] = [padded(window), padded(this.focus)];
+    [this.unit, this.size] = unitFor(this.whole[1]);
     this.element = document.getElementById("timeline");
     this.choice = document.getElementById("colour-by");
     this.unfinished = new Set(this.bars.unfinished);
@@ -30,7 +33,7 @@ class Timeline {
 
   async start() {
     this.drawLegend();
-    await this.draw(this.whole);
+    await this.draw(this.focus);
     this.element.on("plotly_relayout", (change) => {
       if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) {
         this.draw(this.element.layout.xaxis.range.map((x) => x * this.size));
@@ -68,7 +71,9 @@ class Timeline {
     };
     const keys = this.legends[by].filter((_, paint) => used.has(paint)).map(([text, colour]) => key(text, "swatch", colour));
     if (this.unfinished.size) keys.push(key("never ended", "swatch unfinished"));
-    if (this.rows.some((row) => row.death)) keys.push(key("process died", "death", "", "✖"));
+    const deaths = this.rows.flatMap((row) => row.death ?? []);
+    if (deaths.some((death) => !death.terminated)) keys.push(key("died", "cross death", "", "✖"));
+    if (deaths.some((death) => death.terminated)) keys.push(key("terminated by its parent", "cross", "", "✖"));
     document.getElementById("legend").replaceChildren(...keys);
   }
 
@@ -89,6 +94,12 @@ class Timeline {
     return plain(row.thread ? `${row.process}, ${row.thread}` : row.process);
   }
 
+  rowLabel(row, above) {
+    if (row.thread && above?.process === row.process) return `<i>${plain(row.thread)}</i>`;
+    const name = plain(row.process);
+    return row.death && !row.death.terminated ? `<b><span style="color:${DEATH}">${name}</span></b>` : name;
+  }
+
   barTrace(drawn, [from, to]) {
     const { start, duration: ns, row, slot, name, names, paint } = this.bars;
     const legend = this.legends[this.choice.value];
@@ -98,7 +109,8 @@ class Timeline {
     const title = (bar) => `${names[name[bar]]} ${this.bars.arguments[bar] ?? ""}`.trim();
     const label = (bar) => {
       const room = Math.floor(length(bar) / pixel / 7) - 1;
-      return title(bar).length <= room ? title(bar) : names[name[bar]].length <= room ? names[name[bar]] : room > 12 ? shortened(title(bar), room) : "";
+      const whole = [title(bar), names[name[bar]]].find((text) => text.length <= room);
+      return whole ?? (room > 12 ? shortened(title(bar), room) : "");
     };
     const took = (bar) =>
       this.endLost.has(bar)
@@ -188,7 +200,7 @@ class Timeline {
       mode: "markers",
       x: dead.map((row) => row.death.at / this.size),
       y: dead.map((row) => (row.top + row.bottom) / 2),
-      marker: { symbol: "x", size: 14, color: DEATH, line: { color: "#fff", width: 1 } },
+      marker: { symbol: "x", size: 15, color: dead.map(({ death }) => (death.terminated ? TERMINATED : DEATH)), line: { color: "#fff", width: 1 } },
       hoverinfo: "text",
       hovertext: dead.map((row) => `${plain(row.process)} ${plain(row.death.how)}`),
     };
@@ -206,9 +218,7 @@ class Timeline {
       fixedrange: true,
       showgrid: false,
       tickvals: this.rows.map((row) => row.top + 0.5),
-      ticktext: this.rows.map((row, at) =>
-        row.thread && this.rows[at - 1]?.process === row.process ? `its thread ${plain(row.thread)}` : plain(row.process),
-      ),
+      ticktext: this.rows.map((row, at) => this.rowLabel(row, this.rows[at - 1])),
       ticklabelstandoff: 6,
     });
     const line = { color: "#c5ccd4", width: 1 };

@@ -6,6 +6,7 @@ begins, so that it lies under the spans around it. All other spans are summed in
 
 from collections import Counter
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from shmtrace.analysis.deaths import Endings
 from shmtrace.analysis.groups import blocks
 from shmtrace.columns import Columns, Flag, Ints, Kind, Mask
 from shmtrace.report import words
-from shmtrace.report.html.paints import OTHER, OWN, PHASE_COLOURS, PHASES, Paints, phase_of_hook
+from shmtrace.report.html.paints import COLLECTING, OTHER, OWN, PHASE_COLOURS, PHASES, Paints, phase_of_hook
 from shmtrace.report.values import with_arguments
 from shmtrace.units import counted, format_duration, printable
 
@@ -26,7 +27,6 @@ _MOST_NAMES = 10_000
 _MOST_CELLS, _MOST_CELLS_IN_ROW = 200_000, 20_000
 _MOST_SLOTS, _MOST_SLOTS_IN_ROW = 192, 16
 _LONGEST_TEXT = 120
-_HIDDEN_ARGUMENTS = ("pool", "task", "call")  # of the hooks: numbers that only join events
 
 
 def cut(text: str, most: int = _LONGEST_TEXT) -> str:
@@ -90,6 +90,7 @@ class Timeline:
         slots = np.zeros(len(threads), np.int64)
         np.maximum.at(slots, row, slot + 1)
         return {
+            "focus": self._focus(is_span),
             "rows": self._rows(threads, slots),
             "bars": self._describe(bars) | {"row": row.tolist(), "slot": slot.tolist()},
             "cells": self._cells(rest, len(threads), len(bars)) if rest.any() else None,
@@ -98,6 +99,16 @@ class Timeline:
                 "name": [*([cut(name), self._paints.of(name)] for name in self._paints.names), ["other names", OTHER]],
             },
         }
+
+    def _focus(self, is_span: Mask) -> list[int]:
+        """What is shown first. Imports leave only garbage collections, and may take far longer than the work."""
+        own = np.flatnonzero(self._is_own)
+        work = is_span.copy()
+        work[own[self._phases(own) == PHASES.index(COLLECTING)]] = False
+        first, last = window(self._columns)
+        start = max(first, int(self._events.start_ns.min(where=work, initial=last)))
+        end = min(last, int(self._events.end_ns.max(where=work, initial=first)))
+        return [time - self._origin for time in ((start, end) if start < end else (first, last))]
 
     def _threads(self, is_span: Mask) -> list[int]:
         columns, events = self._columns, self._events
@@ -136,7 +147,9 @@ class Timeline:
             if in_process[thread.process] > 1 or thread.track:
                 row["thread"] = cut(thread.name, 36) or f"thread {thread.tid}"
             if thread.process in dead and (end_ns := columns.processes[thread.process].end_ns) is not None:
-                row["death"] = {"at": end_ns - self._origin, "how": self._endings.how[thread.process]}
+                dead.remove(thread.process)  # only its first row is marked
+                how, terminated = self._endings.how[thread.process], self._endings.terminated[thread.process]
+                row["death"] = {"at": end_ns - self._origin, "how": how, "terminated": terminated}
             rows.append(row)
         return rows
 
@@ -167,12 +180,9 @@ class Timeline:
         number = np.full(len(columns.names), len(names))
         number[names] = np.arange(len(names))
         told = np.lexsort((-duration, ~unfinished))[:_MOST_TOLD]
-        arguments = {}
-        for at, own, args in zip(
-            told.tolist(), self._is_own[bars[told]], argument_dicts(columns, bars[told]), strict=True
-        ):
-            if args := {key: value for key, value in args.items() if not (own and key in _HIDDEN_ARGUMENTS)}:
-                arguments[at] = cut(with_arguments("", args).strip())
+        categories = map(columns.categories.__getitem__, some.category[told].tolist())
+        texts = map(with_arguments, repeat(""), categories, argument_dicts(columns, bars[told]))
+        arguments = {at: cut(text.strip()) for at, text in zip(told.tolist(), texts, strict=True) if text}
         if len(bars) > _MOST_TOLD and len(columns.arguments):
             self.notes.append(f"The {_MOST_TOLD:,} longest spans have their arguments here.")
         return {
@@ -187,7 +197,7 @@ class Timeline:
         }
 
     def _cells(self, rest: Mask, rows: int, bars: int) -> dict[str, Any]:
-        """For each row and cell: the percentage of it that these spans' self time fills, and the paints that fill most."""
+        """For each row and cell: the percentage that these spans' self time fills, and the paints that fill most."""
         events, self_ns, (first, last) = self._events, self._self_ns(), window(self._columns)
         count = min(_MOST_CELLS_IN_ROW, _MOST_CELLS // rows)
         width = (last - first) / count
