@@ -30,9 +30,10 @@ def merge_files(
     *,
     compress: bool = False,
     offsets: Mapping[str, Offset] | None = None,
+    notes: Sequence[str] = (),
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[Merged, int]:
-    """Merge in bounded memory. Gives what was done, and the number of events written."""
+    """Merge in bounded memory, adding `notes` for the report. Gives what was done, and the number of events written."""
     with (
         npz.NpzWriter(out, compress=compress) as writer,
         tempfile.TemporaryDirectory(prefix=".shmtrace-", dir=os.path.dirname(os.path.realpath(out))) as scratch,
@@ -46,5 +47,7 @@ def merge_files(
                 del columns
             sources.append(Source(label, partial(npz.read, path)))
         merged = merge(sources, writer, offsets, progress)
+        for recording in merged.recordings[:1]:
+            recording.notes += notes
         writer.finish(merged.threads, merged.processes, merged.recordings)
         return merged, len(writer)
