@@ -12,7 +12,7 @@ CALL = "call"  # instant, for a call whose tasks are submitted later and from an
 SUBMIT = "submit "  # + function: pool, index, and where they apply tasks, chunk, items, first_item, call, read_ns
 CANCEL = "cancel"  # instant: task
 PICKLE_TASK = "pickle task"  # task, bytes
-UNPICKLE_RESULT = "unpickle result"  # task, bytes
+UNPICKLE_RESULT = "unpickle result"  # task
 SEND = "send task"  # task; where pickling does not happen, or cannot be seen
 RECEIVE = "receive result"  # task; likewise
 

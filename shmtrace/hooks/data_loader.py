@@ -95,8 +95,7 @@ def _equip(args: Args, ticket: Ticket, launch_ns: int) -> Args:
         fetching.end()
 
     def get(*args: Any, **kwargs: Any) -> Any:
-        if worker.starting is not None:
-            worker.ready()
+        worker.ready()
         if worker.running is not None:  # it skipped the request, as the epoch is over
             fetched(None)
         try:

@@ -8,7 +8,9 @@ already in the pipe are known when the level is raised.
 from __future__ import annotations
 
 import threading
+from functools import partial
 from time import monotonic_ns
+from types import FunctionType
 
 from shmtrace._native.writer import active, flow_from, flow_in, instant, span
 from shmtrace.hook_events import (
@@ -26,7 +28,7 @@ from shmtrace.hooks.functions import describe, error_name, is_wrapped_error, job
 from shmtrace.hooks.imports import hide
 from shmtrace.hooks.owner import Owner, note_made_too_early, random_number
 from shmtrace.hooks.patching import MISFIT, after, around, misfit
-from shmtrace.hooks.pickling import timing_dumps, timing_loads
+from shmtrace.hooks.pickling import wrapping
 from shmtrace.hooks.processes import TICKETS, WORKERS, ticket_by_queue
 from shmtrace.hooks.worker import Worker
 
@@ -46,6 +48,7 @@ class _Calling(threading.local):
 
 
 _calling = _Calling()
+_chunk_runners: set[object] = set()
 
 
 class _Stream:
@@ -66,87 +69,89 @@ class _Stream:
         return task
 
 
-def _sending(owner: Owner, put: Any, results: dict[int, Any], jobs: dict[int, int]) -> Callable[[Any], None]:
-    needs_arrow = False  # one submit covers all the chunks of a map, and begins only the first one's arrow
+def _sending(
+    owner: Owner, results: dict[int, Any], jobs: dict[int, int], event: str, pass_on: Callable[[Any], Any]
+) -> Callable[[Any], Any]:
+    """`pass_on` pickles a message, or else, where that cannot be seen, sends it."""
 
-    def identify(message: Any) -> int:
-        task: int = message[0]
-        if needs_arrow:
-            flow_from(task | TO_WORKER, FLOW, category=CATEGORY)
-        return task
-
-    timed_put = timing_dumps(put, PICKLE_TASK, identify)
-
-    def send(message: Any) -> None:
-        nonlocal needs_arrow
-        way = put
-        if message is not None:
-            try:
-                job, i, function, args, kwargs = message
-                first = results[job]._shmtrace
-                is_stream = type(first) is _Stream
-                task = first.submit(owner, i, function, args) if is_stream else first + i
-            except KeyError:
-                pass  # nobody waits for it any more
-            except MISFIT as error:
-                misfit("Pool's task handler", error)
-            else:
-                jobs[task] = job
-                message = (task, i, function, args, kwargs)
-                if active(1, CATEGORY):
-                    needs_arrow = i > 0 and not is_stream
-                    if timed_put is not None:
-                        way = timed_put
-                    elif needs_arrow:
-                        with span(SEND, category=CATEGORY, task=task):
-                            identify(message)
+    def send(message: Any) -> Any:
+        task = None
         try:
-            way(message)
+            if message is not None:
+                try:
+                    job, i, function, args, kwargs = message
+                    first = results[job]._shmtrace
+                    task = first + i if type(first) is int else first.submit(owner, i, function, args)
+                except KeyError:
+                    pass  # nobody waits for it any more
+                except MISFIT as error:
+                    misfit("Pool's task handler", error)
+            if task is None:
+                return pass_on(message)
+            jobs[task] = job
+            if not active(1, CATEGORY):
+                return pass_on((task, i, function, args, kwargs))
+            with span(event, category=CATEGORY, task=task) as sending:
+                if i and type(first) is int:  # one submit covers all the chunks of a map, and begins only one arrow
+                    flow_from(task | TO_WORKER, FLOW, category=CATEGORY)
+                data = pass_on((task, i, function, args, kwargs))
+                if data is not None:
+                    sending.set(bytes=len(data))
+                return data
         except BaseException as error:
             hide(error)
-            if jobs and message is not None:
-                jobs.pop(message[0], None)
+            if task is not None:
+                jobs.pop(task, None)
             raise
 
     return send
 
 
-def _receiving(get: Any, jobs: dict[int, int]) -> Callable[[], Any]:
-    def identify(message: Any) -> int | None:
-        if message is None or not jobs:
-            return None
-        task: int = message[0]
-        flow_in(task | FROM_WORKER, FLOW, category=CATEGORY)
-        return task
-
-    timed_get = timing_loads(get, UNPICKLE_RESULT, identify)
-    way = timed_get or get
-
-    def receive() -> Any:
+def _receiving(jobs: dict[int, int], event: str, loads: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def receive(data: Any) -> Any:
         try:
-            message = way()
+            if active(1, CATEGORY):
+                with span(event, category=CATEGORY) as receiving:
+                    message = loads(data)
+                    if message is not None and message[0] in jobs:
+                        receiving.set(task=message[0])
+                        flow_in(message[0] | FROM_WORKER, FLOW, category=CATEGORY)
+            else:
+                message = loads(data)
         except BaseException as error:
             hide(error)
             raise
-        if message is None or not jobs:
+        if message is None or message[0] not in jobs:
             return message
-        task = message[0]
-        if timed_get is None and active(1, CATEGORY):
-            with span(RECEIVE, category=CATEGORY, task=task):
-                identify(message)
-        return (jobs.pop(task, task), *message[1:])
+        return jobs.pop(message[0]), message[1], message[2]
 
     return receive
+
+
+def _ends(owner: Owner, put: Any, get: Any, results: dict[int, Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """What the pool's own threads send tasks and receive results with."""
+    jobs: dict[int, int] = {}  # of the tasks that are out
+    sending, received = partial(_sending, owner, results, jobs), _receiving(jobs, RECEIVE, lambda message: message)
+
+    def receive() -> Any:
+        try:
+            return received(get())
+        except BaseException as error:
+            hide(error)
+            raise
+
+    return (
+        wrapping("dumps", partial(sending, PICKLE_TASK), put) or sending(SEND, put),
+        wrapping("loads", partial(_receiving, jobs, UNPICKLE_RESULT), get) or receive,
+    )
 
 
 def _populating(pool: Any) -> None:
     """The first moment at which every subclass has made its queues, and no thread or worker has been given them."""
     if pool._state == "INIT":
         owner = Owner(type(pool).__name__, pool._processes)
-        jobs: dict[int, int] = {}  # of the tasks that are out
-        ends = _sending(owner, pool._quick_put, pool._cache, jobs), _receiving(pool._quick_get, jobs)
         TICKETS[pool._inqueue] = (owner.pool,)
-        pool._quick_put, pool._quick_get = ends
+        pool._quick_put, pool._quick_get = _ends(owner, pool._quick_put, pool._quick_get, pool._cache)
         pool._shmtrace = owner
 
 
@@ -188,12 +193,17 @@ def _streamed(result: Any) -> None:
 
 
 def _read_task(message: Any) -> tuple[int, Any, Any]:
-    return message[0], message[2], message[3]
+    task, _, function, args, _ = message
+    if type(function) is FunctionType and function in _chunk_runners:
+        return task, args[0][0], ()
+    return task, function, args
 
 
 def _read_error(message: Any) -> str | None:
     succeeded, value = message[2]
-    return None if succeeded and not is_wrapped_error(value) else error_name(value)  # joblib returns its errors
+    if succeeded and (type(value) is list or not is_wrapped_error(value)):  # joblib returns its errors
+        return None
+    return error_name(value)
 
 
 def _equip(args: Args, ticket: Ticket, launch_ns: int, *, is_thread: bool = False) -> Args:
@@ -202,6 +212,7 @@ def _equip(args: Args, ticket: Ticket, launch_ns: int, *, is_thread: bool = Fals
 
 
 def patch(module: ModuleType) -> None:
+    _chunk_runners.update((module.mapstar, module.starmapstar))
     WORKERS[module.worker] = ticket_by_queue, _equip
     around(module.Pool, "_repopulate_pool", _populating)
     around(module.Pool, "apply_async", _called)

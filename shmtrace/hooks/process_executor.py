@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from types import MethodType
+from functools import partial
 
 from shmtrace._native.writer import active, flow_in, span
 from shmtrace.hook_events import CATEGORY, FLOW, FROM_WORKER, PICKLE_TASK, UNPICKLE_RESULT
@@ -13,12 +13,13 @@ from shmtrace.hooks.futures import watch_submit
 from shmtrace.hooks.imports import hide
 from shmtrace.hooks.owner import Owner
 from shmtrace.hooks.patching import after, around
-from shmtrace.hooks.pickling import timing_loads
+from shmtrace.hooks.pickling import wrapping
 from shmtrace.hooks.processes import TICKETS, WORKERS, terminating, ticket_by_queue
 from shmtrace.hooks.worker import Worker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import ModuleType
     from typing import Any
 
@@ -33,7 +34,7 @@ class _Outbox(deque["Any"]):
         self._pickling: Any = None
 
     def popleft(self) -> Any:
-        item = super().popleft()
+        item = deque.popleft(self)
         if active(1, CATEGORY) and hasattr(item, "work_id"):
             self._pickling = span(PICKLE_TASK, category=CATEGORY, task=self._pool + item.work_id).__enter__()
         return item
@@ -54,20 +55,31 @@ class _Outbox(deque["Any"]):
             raise
 
 
+def _unpickling(pool: int, loads: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def unpickle(data: Any) -> Any:
+        try:
+            if not active(1, CATEGORY):
+                return loads(data)
+            with span(UNPICKLE_RESULT, category=CATEGORY) as unpickling:
+                message = loads(data)
+                if hasattr(message, "work_id"):
+                    unpickling.set(task=pool + message.work_id)
+                    flow_in(pool + message.work_id | FROM_WORKER, FLOW, category=CATEGORY)
+                return message
+        except BaseException as error:
+            hide(error)
+            raise
+
+    return unpickle
+
+
 def _made(executor: Any) -> None:
     library = "loky" if "loky" in type(executor).__module__.split(".") else type(executor).__name__
     owner = Owner(library, executor._max_workers)
     pool, calls, reader = owner.pool, executor._call_queue, executor._result_queue._reader
 
-    def identify(message: Any) -> int | None:
-        if not hasattr(message, "work_id"):
-            return None
-        task: int = pool + message.work_id
-        flow_in(task | FROM_WORKER, FLOW, category=CATEGORY)
-        return task
-
     # Bound weakly: in a cycle, the reader would keep its descriptor open until the next garbage collection.
-    if receive := timing_loads(MethodType(type(reader).recv, weakref.proxy(reader)), UNPICKLE_RESULT, identify):
+    if receive := wrapping("loads", partial(_unpickling, pool), reader.recv, weakref.proxy(reader)):
         reader.recv = receive
     calls._buffer = _Outbox(pool, calls._send_bytes)
     calls._send_bytes = calls._buffer.send_bytes

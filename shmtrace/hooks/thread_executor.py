@@ -63,8 +63,7 @@ def _equip(args: Args) -> Args:
 
     def getting(way: Callable[..., Any]) -> Callable[..., Any]:
         def get(*args: Any, **kwargs: Any) -> Any:
-            if worker.starting is not None:
-                worker.ready()
+            worker.ready()
             item = way(*args, **kwargs)
             if item is not None and active(1, CATEGORY):
                 guarded("ThreadPoolExecutor", _watch_item, item, worker)

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from time import monotonic_ns, thread_time_ns
+from types import FunctionType
 
 from shmtrace._native.writer import active, flow_from, flow_in, span
 from shmtrace.hook_events import CATEGORY, FLOW, FROM_WORKER, PICKLE_RESULT, RUN, START_UP, TO_WORKER, UNPICKLE_TASK
 from shmtrace.hooks.functions import describe
 from shmtrace.hooks.imports import hide
-from shmtrace.hooks.patching import MISFIT, Proxy, misfit
-from shmtrace.hooks.pickling import timing_dumps, timing_loads
+from shmtrace.hooks.patching import MISFIT, Proxy, guarded, misfit
+from shmtrace.hooks.pickling import wrapping
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
+
+    ReadTask = Callable[[Any], tuple[int, Any, Any]]  # a message's task number, function and arguments
+    ReadError = Callable[[Any], str | None]  # the type of a result's exception
 
 _READING_EVERY_NS = 20_000_000
 
@@ -37,29 +42,34 @@ class Worker:
 
     def __init__(self, pool: int, launch_ns: int = 0, *, is_thread: bool = False) -> None:
         self.pool = pool
-        self.task: int | None = None
+        self.task: int | None = None  # the latest, if it was recorded
         self.running: Any = None
         self.starting: Any = span(START_UP, category=CATEGORY, pool=pool, launch_ns=launch_ns).__enter__()
         self._is_thread = is_thread
-        self._reading: tuple[int, int, int] | None = None
+        self._reading = 0, 0, 0
+        self._function = self._event = ""
 
     def ready(self) -> None:
-        self.starting.end()
-        self.starting = None
+        if self.starting is not None:
+            self.starting.end()
+            self.starting = None
 
     def begin(self, task: int, function: Any, args: Any) -> None:
-        if self._reading is None or self.task is None:
+        if self.task is None:
             self._reading = self._read()
         self.task = task
-        name = RUN + describe(function, args)[0]
-        self.running = span(name, category=CATEGORY, index=task - self.pool, pool=self.pool).__enter__()
+        name = function.__qualname__ if type(function) is FunctionType else describe(function, args)[0]
+        if name is not self._function:  # the writer knows a name by its address
+            self._function, self._event = name, RUN + name
+        self.running = span(self._event, category=CATEGORY, index=task - self.pool, pool=self.pool).__enter__()
         flow_in(task | TO_WORKER, FLOW, category=CATEGORY)
 
-    def finish(self, error: str | None, *, sent_back: bool = True) -> None:
-        running, self.running, before = self.running, None, self._reading
+    def finish(self, error: str | None, sent_back: bool = True) -> None:
+        running, before = self.running, self._reading
+        self.running = None
         if error is not None:
             running.set(error=error)
-        if before is not None and monotonic_ns() - before[0] > _READING_EVERY_NS:
+        if monotonic_ns() > before[0]:
             self._reading = now = self._read()
             running.set(cpu_ns=now[1] - before[1], core_wait_ns=now[2] - before[2])
         if sent_back and self.task is not None:
@@ -67,62 +77,89 @@ class Worker:
         running.end()
 
     def _read(self) -> tuple[int, int, int]:
+        """When the next reading is due, and this thread's time on a core and waiting for one."""
         # Reading a file lets go of the GIL, which would change how a pool of threads takes turns.
-        return monotonic_ns(), thread_time_ns(), 0 if self._is_thread else _core_wait_ns()
+        return monotonic_ns() + _READING_EVERY_NS, thread_time_ns(), 0 if self._is_thread else _core_wait_ns()
 
-    def watch(
-        self,
-        tasks: Any,
-        results: Any,
-        read_task: Callable[[Any], tuple[int, Any, Any]],
-        read_error: Callable[[Any], str | None],
-    ) -> tuple[Proxy, Proxy]:
-        """Stand-ins for a worker's two queues. A task runs from when it is got until its result is put.
+    def watch(self, tasks: Any, results: Any, read_task: ReadTask, read_error: ReadError) -> tuple[Proxy, Proxy]:
+        """Stand-ins for a worker's two queues. A task runs from when it is got until its result is put."""
+        get = wrapping("loads", partial(self._unpickling, read_task), tasks.get, _FirstUse(tasks, self.ready))
+        put = wrapping("dumps", partial(self._putting, read_error, True), results.put)
+        return (
+            Proxy(tasks, get=get or self._getting(read_task, tasks.get)),
+            Proxy(results, put=put or self._putting(read_error, False, results.put)),
+        )
 
-        `read_task` gives a message's task number, function and arguments; `read_error`, the type of a result's error.
-        """
-
-        def identify(message: Any) -> int | None:
+    def _unpickling(self, read_task: ReadTask, loads: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def unpickle(data: Any) -> Any:
             try:
-                return None if message is None else read_task(message)[0]
-            except MISFIT:
-                return None
+                if not active(1, CATEGORY):
+                    self.task = None
+                    return loads(data)
+                with span(UNPICKLE_TASK, category=CATEGORY, bytes=len(data)) as unpickling:
+                    message = loads(data)
+                    if message is not None:
+                        try:
+                            task, function, args = read_task(message)
+                            unpickling.set(task=task)
+                            unpickling.end()
+                            self.begin(task, function, args)
+                        except MISFIT as error:
+                            misfit("a pool's worker", error)
+                    return message
+            except BaseException as error:
+                hide(error)
+                raise
 
-        plain_put = results.put
-        timed_put = timing_dumps(plain_put, PICKLE_RESULT, lambda _: self.task) or plain_put
-        timed_get = timing_loads(tasks.get, UNPICKLE_TASK, identify) or tasks.get
+        return unpickle
 
+    def _getting(self, read_task: ReadTask, plain_get: Callable[..., Any]) -> Callable[..., Any]:
         def get(*args: Any, **kwargs: Any) -> Any:
             try:
-                if self.starting is not None:
-                    self.ready()
-                message = timed_get(*args, **kwargs)
+                self.ready()
+                message = plain_get(*args, **kwargs)
             except BaseException as error:
                 hide(error)
                 raise
             if message is not None and active(1, CATEGORY):
-                try:
-                    self.begin(*read_task(message))
-                except MISFIT as error:
-                    misfit("a pool's worker", error)
+                guarded("a pool's worker", lambda: self.begin(*read_task(message)))
             else:
                 self.task = None
             return message
 
-        def put(message: Any) -> None:
-            if self.running is not None:
-                try:
-                    self.finish(read_error(message))
-                except MISFIT as error:
-                    self.finish(None)
-                    misfit("a pool's worker", error)
+        return get
+
+    def _putting(self, read_error: ReadError, pickles: bool, pass_on: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def put(message: Any) -> Any:
             try:
                 if self.task is None or type(message) is int:  # a worker that leaves sends its pid
-                    plain_put(message)
-                else:
-                    timed_put(message)
+                    return pass_on(message)
+                if self.running is not None:  # else its result would not pickle, and this message says so
+                    try:
+                        self.finish(read_error(message))
+                    except MISFIT as error:
+                        self.finish(None)
+                        misfit("a pool's worker", error)
+                if not pickles:
+                    return pass_on(message)
+                with span(PICKLE_RESULT, category=CATEGORY, task=self.task) as pickling:
+                    data = pass_on(message)
+                    pickling.set(bytes=len(data))
+                    return data
             except BaseException as error:
                 hide(error)
                 raise
 
-        return Proxy(tasks, get=get), Proxy(results, put=put)
+        return put
+
+
+class _FirstUse:
+    """A queue as its own `get` sees it. It tells when that first runs, and costs nothing from then on."""
+
+    def __init__(self, queue: Any, tell: Callable[[], None]) -> None:
+        self._queue, self._tell = queue, tell
+
+    def __getattr__(self, name: str) -> Any:
+        self._tell()
+        setattr(self, name, value := getattr(self._queue, name))
+        return value
