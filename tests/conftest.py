@@ -5,6 +5,7 @@ import pytest
 # A private channel that nobody makes: neither the tests nor their children meet a recording of the user's.
 os.environ["SHMTRACE_CHANNEL"] = "tests@nowhere"
 os.environ.pop("SHMTRACE_DISABLE", None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process that a test starts compiles the package anew
 pytest.register_assert_rewrite("tests.lab", "tests.core.pool_program")
 
 
