@@ -148,7 +148,7 @@ class Drainer:
         totals["dropped"] += slotless
         totals["lost_ends"] += unnamed
         # A successor may find the control gone, and with it what the processes that could not attach had said.
-        self._total({name: max(self._totals.get(name, total), total, key=_size) for name, total in totals.items()})
+        self._total({name: total for name, total in totals.items() if _size(total) >= _size(self._totals.get(name, 0))})
 
     def _prune(self) -> None:
         """Lets go of the dead, and under --last of the segments that have left the window."""

@@ -5,7 +5,6 @@ from collections import Counter
 import numpy as np
 
 from shmtrace.columns import ArgType, Flag, Kind
-from shmtrace.formats import npz
 from tests.proof import sequence as s
 
 
@@ -85,9 +84,9 @@ def _check_thread(events, numbers, dropped, row, before, after):
     _expect(~inner | (events.end_ns[1:] <= events.end_ns[:-1]), "outlived the span around it", numbers[1:])
 
 
-def audit(path, before, after=None):
+def audit(columns, before, after=None):
     """`before` is the board when the recording was asked to end and `after` when it had, if writers still ran."""
-    columns, after = npz.read(path), after or before
+    after = after or before
     [recording] = columns.recordings
     assert not recording.dropped and not recording.unattached, "a writer found no slot"
     assert not [note for note in recording.notes if "may have ended" not in note], recording.notes

@@ -24,6 +24,7 @@ import shmtrace
 from shmtrace._native import reader
 from shmtrace.channel import buffers
 from shmtrace.channel.control import Channel
+from shmtrace.formats import npz
 from tests.lab import PATIENCE, SHMTRACE, wait_until
 from tests.proof import sequence
 from tests.proof.audit import audit
@@ -104,7 +105,8 @@ class Round:
             assert done.returncode == 0, done.stderr
         were_writing = bool(self._writers)
         self._end_writers(count=False)
-        self.tally += audit(self._directory / "run.npz", before, self._board.now() if were_writing else None)
+        columns = npz.read(self._directory / "run.npz")
+        self.tally += audit(columns, before, self._board.now() if were_writing else None)
 
     def _has_room(self):
         """A thread with no slot takes no number, so the audit could not place its later events."""
