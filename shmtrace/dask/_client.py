@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 import tempfile
-import weakref
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -12,14 +11,14 @@ from distributed import Client
 
 from shmtrace.channel import names
 from shmtrace.collector import recorder
-from shmtrace.collector.options import DEFAULT_OUT, category_filter
+from shmtrace.collector.options import DEFAULT_OUT, Options
 from shmtrace.dask._scheduler import Coordinator
 from shmtrace.dask._worker import Member, tell
 from shmtrace.errors import Error
 from shmtrace.files import check_writable
 
-if TYPE_CHECKING:
-    from shmtrace.trace import Trace
+if TYPE_CHECKING:  # workers import this package too, and need no numpy for it
+    from shmtrace.columns import Columns
 
 _log = logging.getLogger("shmtrace")
 
@@ -51,63 +50,78 @@ class Recorder(recorder.Recorder):
         super().__init__(
             level, out, categories=categories, buffer=buffer, lossless=lossless, last=last, compress=compress
         )
-        self._client: Any = client
-        self._id, self._level = os.urandom(4).hex(), names.check_level(level)
+        self._client = client
+        self._recording: Any
 
     def start(self) -> None:
         """Returns once every worker is being recorded. Those that join later are recorded too."""
-        with self._call("start", recorder._NEW), self._talking():
-            if self._options.out:
-                check_writable(self._options.out)
-            self._client.register_plugin(Coordinator(self._id, self._client.id, self._level, self._options.filter))
-            self._at_stop.callback(self._forget)
-            self._client.register_plugin(Member(self._id, self._options))
-            for host, failure in self._ask("failures"):
-                raise Error(f"host {host} cannot record: {failure}")
-            self._pid, self._state = os.getpid(), recorder._RECORDING
+        self._check("start", recorder._NEW)
+        self._recording = self._advance("start", lambda: _Recording(self._client, self._options), recorder._RECORDING)
+        self._pid = os.getpid()
 
     def set_level(self, level: int, categories: Iterable[str] | str | None = None) -> None:
         """As `shmtrace.set_level`, on every host, and for those that join later."""
         self._check("set_level", recorder._RECORDING)
-        level, text = names.check_level(level), category_filter(categories)
+        self._recording.steer(names.check_level(level), None if categories is None else names.to_filter(categories))
+
+
+class _Recording:
+    """What `Embedded` is to a Recorder of one host."""
+
+    def __init__(self, client: Any, options: Options) -> None:
+        self._client, self._options, self._id = client, options, os.urandom(4).hex()
+        if options.out:
+            check_writable(options.out)
+        with self._talking(), contextlib.ExitStack() as undo:
+            client.register_plugin(Coordinator(self._id, client.id, options.level, options.filter))
+            undo.callback(self._forget)
+            client.register_plugin(Member(self._id, options))
+            for host, failure in self._ask("failures"):
+                raise Error(f"host {host} cannot record: {failure}")
+            undo.pop_all()
+
+    def steer(self, level: int, categories: str | None) -> None:
         with self._talking():
-            self._ask("steer", level=level, categories=text)
-            self._tell(None, "steer", level, text)
+            self._ask("steer", level=level, categories=categories)
+            self._tell(None, "steer", level, categories)
 
-    def snapshot(self) -> "Trace":
-        """All that has been recorded so far. This much of a host is kept even if the host is lost afterwards."""
-        self._check("snapshot", recorder._RECORDING)
-        from shmtrace.trace import load
-
-        with self._talking(), tempfile.TemporaryDirectory(prefix="shmtrace-") as scratch:
+    def snapshot(self) -> "Columns":
+        with self._talking():
             self._tell(self._ask("spokesmen"), "snapshot")
-            self._gather(out := os.path.join(scratch, DEFAULT_OUT))
-            return load(out)
+            return self._gather(self._summary(), None)
 
     def stop(self) -> None:
-        """Ends the recording on every host, and returns once their traces are merged and saved."""
-        with self._call("stop", recorder._RECORDING), self._at_stop, self._talking():
-            scratch = self._at_stop.enter_context(tempfile.TemporaryDirectory(prefix="shmtrace-"))
+        with self._talking(), contextlib.ExitStack() as stack:
+            stack.callback(self._forget)
             self._ask("dismiss")
-            self._gather(out := self._options.out or os.path.join(scratch, DEFAULT_OUT))
-            self._saved = open(out, "rb")  # noqa: SIM115
-            weakref.finalize(self, self._saved.close)
-            self._state = recorder._STOPPED
+            summary = self._summary()
+            try:
+                self._columns = self._gather(summary, self._options.out)
+            except (Error, OSError) as error:
+                raise Error(f"{error}; the hosts' traces stay on the scheduler, in {self._ask('keep')}") from None
 
-    def _gather(self, out: str) -> None:
-        from shmtrace.analysis.clocks import MEASURED, Offset
-        from shmtrace.formats.reading import merge_files
+    def read(self) -> "Columns":
+        return self._columns
 
+    def _summary(self) -> Any:
         if not (summary := self._ask("summary")):
             raise Error("the scheduler has dropped the recording, because this client lost its connection")
         if not summary["parts"]:
             raise Error(" ".join(["no host has a trace to give.", *(summary["notes"] or ["No worker has joined."])]))
         for note in summary["notes"]:
             _log.warning("shmtrace: %s", note)
+        return summary
+
+    def _gather(self, summary: Any, out: str | None) -> "Columns":
+        from shmtrace.analysis.clocks import MEASURED, Offset
+        from shmtrace.formats.reading import merge_files, read
+
         offsets = {host: Offset(ns, MEASURED, error_ns) for host, (ns, error_ns) in summary["offsets"].items()}
-        with tempfile.TemporaryDirectory(prefix=".shmtrace-", dir=os.path.dirname(out)) as scratch:
+        with tempfile.TemporaryDirectory(prefix=".shmtrace-", dir=out and os.path.dirname(out)) as scratch:
             paths = [self._fetch(part, scratch) for part in summary["parts"]]
+            out = out or os.path.join(scratch, DEFAULT_OUT)
             merge_files(paths, out, compress=self._options.compress, offsets=offsets, notes=summary["notes"])
+            return read(out)
 
     def _fetch(self, part: str, directory: str) -> str:
         with open(os.path.join(directory, os.path.basename(part)), "wb") as file:

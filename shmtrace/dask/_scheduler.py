@@ -55,7 +55,7 @@ def _offset(bounds: list[tuple[int, int]]) -> tuple[int, int]:
 class Desk:
     """What the scheduler knows of one recording."""
 
-    def __init__(self, scheduler: Scheduler, name: str, level: int, categories: str | None) -> None:
+    def __init__(self, scheduler: Scheduler, name: str, level: int | None, categories: str | None) -> None:
         self._scheduler, self._name = scheduler, name
         self._setting = {"level": level, "filter": categories}
         self._start_ns, self._epoch_offset_ns = time.monotonic_ns(), time.time_ns() - time.monotonic_ns()
@@ -64,9 +64,10 @@ class Desk:
         self._bounds: dict[str, list[tuple[int, int]]] = {}
         self._begun: dict[str, tuple[str, str]] = {}  # for each part, its host and its path there
         self._arrived: dict[str, bool] = {}  # for each part, whether it is whole and no snapshot
-        self._is_open = self.is_wanted = True
+        self._is_open = self._is_wanted = True
+        self._is_kept = False
         os.makedirs(scratch_root(), exist_ok=True)
-        self.directory = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=scratch_root()))
+        self._directory = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=scratch_root()))
 
     def hear(self, worker: str) -> None:
         if worker in self._members:
@@ -99,8 +100,8 @@ class Desk:
     def begin_leaving(self, worker: str) -> bool:
         """Whether its parts are wanted."""
         self._members[worker].is_leaving = True
-        self._members[worker].has_left = not self.is_wanted
-        return self.is_wanted
+        self._members[worker].has_left = not self._is_wanted
+        return self._is_wanted
 
     def put(self, worker: str, part: str, at: int, piece: bytes) -> None:
         with open(self._path(f"{part}.new"), "r+b" if at else "wb") as file:
@@ -165,16 +166,22 @@ class Desk:
             file.seek(at)
             return file.read(PIECE)
 
+    def keep(self) -> str:
+        """Leaves the parts on the disk, and gives their directory."""
+        self._is_kept = True
+        return str(self._directory)
+
     async def forget(self) -> None:
-        self.is_wanted = False
+        self._is_wanted = False
         try:
             await self.dismiss()
         finally:
             self._scheduler.plugins.pop(self._name, None)
-            shutil.rmtree(self.directory, ignore_errors=True)
+            if not self._is_kept:
+                shutil.rmtree(self._directory, ignore_errors=True)
 
     def _path(self, part: str) -> Path:
-        return self.directory / os.path.basename(part)
+        return self._directory / os.path.basename(part)
 
     def _is_in(self, member: _Member) -> bool:
         return bool(member.part) and member.removed_ns is None and not member.is_leaving
@@ -206,7 +213,7 @@ _hanging: set[asyncio.Task[Any]] = set()  # calls to workers that are stuck, whi
 
 
 class Coordinator(SchedulerPlugin):
-    def __init__(self, recording: str, client: str, level: int, categories: str | None) -> None:
+    def __init__(self, recording: str, client: str, level: int | None, categories: str | None) -> None:
         self.name, self._client, self._setting = plugin_name(recording), client, (level, categories)
 
     async def start(self, scheduler: Scheduler) -> None:

@@ -1,6 +1,7 @@
 """Real Dask jobs on two hosts, of which the second's clock is 250 ms ahead. No test here harms them."""
 
 import os
+import shutil
 import sys
 import time
 import traceback
@@ -61,7 +62,9 @@ def test_a_job_on_two_hosts_gives_one_trace_with_every_task_once(cluster, lab):
     assert Counter(task.name for task in tasks) == {"work": 15, "abs": 200, "total": 1}
     assert all(task.finished for task in tasks)
     assert (trace.dropped, len(lab.trace())) == (0, len(trace))
-    assert [(step.host, step.step) for step in trace.steps()] == [(h, n) for h in ("alpha", "beta") for n in range(5)]
+    steps = [(step.host, step.step) for step in trace.steps()]  # in the order in which Dask chose to run them
+    print("ORDER", steps == sorted(steps))
+    assert sorted(steps) == [(host, number) for host in ("alpha", "beta") for number in range(5)]
     computed = {
         host: sum(node.node_name == "compute" for node in stats.node_stats)
         for host, stats in trace.step_stats().items()
@@ -162,6 +165,20 @@ def test_nothing_is_left_when_the_client_is_killed(cluster, lab):
     assert all(host.collectors() and host.segments() for host in cluster.hosts)
     program.kill()
     wait_until(lambda: not leftovers(cluster), "the cleaning up")
+
+
+def test_the_hosts_traces_stay_on_the_scheduler_if_the_client_cannot_save(cluster, lab):
+    (place := lab.directory / "place").mkdir()
+    with (
+        pytest.raises(shmtrace.Error, match="stay on the scheduler") as raised,
+        Recorder(cluster.client, 1, place / "x"),
+    ):
+        cluster.run("b1", jobs.work, 0)
+        place.rmdir()
+    (kept,) = cluster.scratch.glob("shmtrace-*")
+    assert str(raised.value).endswith(str(kept))
+    assert [step.host for step in shmtrace.merge(kept.iterdir()).steps()] == ["beta"]
+    shutil.rmtree(kept)
 
 
 def test_wrong_use_is_refused_before_anything_starts(cluster, lab):

@@ -143,3 +143,59 @@ def test_the_guides_example_runs_on_a_local_cluster(lab):
     assert [line.split()[1] for line in result.stdout.splitlines()] == ["work"] * 20
     assert len(lab.trace().select("parse")) == 10
     assert not list(lab.directory.glob("*shmtrace*"))
+
+
+def on_a_local_cluster(lab, source):
+    """Gives the names of the tasks, counted."""
+    with loopback_only():
+        _, said = lab.start(source, env={"TMPDIR": str(lab.directory)}).finish()
+    assert "shmtrace" not in said
+    assert not list(lab.directory.glob("*shmtrace*"))
+    assert "Notes" not in report_of(lab)
+    tasks = list(lab.trace().select(category="dask"))
+    assert all(task.finished for task in tasks)
+    return Counter(task.name for task in tasks)
+
+
+def test_restarting_the_cluster_loses_nothing(lab):
+    source = """
+        import distributed, shmtrace.dask
+        if __name__ == "__main__":
+            with distributed.Client(n_workers=1) as client, shmtrace.dask.Recorder(client, out="run.npz"):
+                client.gather(client.map(abs, range(3)))
+                client.restart()
+                client.gather(client.map(hex, range(4)))
+    """
+    assert on_a_local_cluster(lab, source) == {"abs": 3, "hex": 4}
+
+
+def test_workers_in_the_clients_process_trace_every_kind_of_task_once(lab):
+    source = """
+        import concurrent.futures, dask, distributed, shmtrace.dask
+
+        def parent():
+            with distributed.worker_client() as client:
+                return client.submit(abs, -1).result()
+
+        def flaky():
+            if not os.path.exists("tried"):
+                open("tried", "w").close()
+                raise ValueError
+
+        class Actor:
+            def ask(self):
+                return 7
+
+        if __name__ == "__main__":
+            pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            with distributed.Client(n_workers=2, processes=False) as client:
+                for worker in client.cluster.workers.values():
+                    worker.executors["processes"] = pool
+                with shmtrace.dask.Recorder(client, out="run.npz"):
+                    assert client.submit(parent).result() == 1
+                    client.submit(flaky, retries=1).result()
+                    assert client.submit(Actor, actor=True).result().ask().result() == 7
+                    with dask.annotate(executor="processes"):
+                        assert client.submit(os.getpid).result() != os.getpid()
+    """
+    assert on_a_local_cluster(lab, source) == {"parent": 1, "abs": 1, "flaky": 2, "Actor": 1, "getpid": 1}

@@ -113,7 +113,6 @@ def test_a_torchrun_job_on_two_hosts_is_aligned_by_its_steps_although_a_clock_is
         for host in hosts
     )
     assert abs(alpha - beta) < 2_000_000, said
-    print("FIGURE", alpha - beta, said)
     left = {event.activity_id: event.start_ns for event in trace.select(kind="flow_out")}
     arrivals = list(trace.select(kind="flow_in"))
     assert len(arrivals) == 120
