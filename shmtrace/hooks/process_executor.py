@@ -74,8 +74,8 @@ def _unpickling(pool: int, loads: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def _made(executor: Any) -> None:
-    library = "loky" if "loky" in type(executor).__module__.split(".") else type(executor).__name__
-    owner = Owner(library, executor._max_workers)
+    library = type(executor).__module__.partition(".")[0]
+    owner = Owner(library if library in ("joblib", "loky") else type(executor).__name__, executor._max_workers)
     pool, calls, reader = owner.pool, executor._call_queue, executor._result_queue._reader
 
     # Bound weakly: in a cycle, the reader would keep its descriptor open until the next garbage collection.

@@ -185,8 +185,8 @@ class Judge:
             "start-up",
             share,
             f"Start-up: {counted(len(pool.start_ups_ns), 'worker')} took "
-            f"{format_duration(_mean(np.array(pool.start_ups_ns)))} each to launch and initialize, "
-            f"{percent(share)} of the workers' time.",
+            f"{format_duration(_mean(np.array(pool.start_ups_ns)))} each to launch and initialize. That, and "
+            f"waiting for it, took {percent(share)} of the workers' time.",
             advice,
         )
 
