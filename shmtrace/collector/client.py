@@ -10,6 +10,15 @@ from shmtrace.errors import Error
 
 _POLL_S = 0.002
 _PATIENCE_S = 20.0
+_REPLACING_S = 5.0
+
+
+def announces(channel: Channel, generation: int) -> bool:
+    """Whether that recording goes on. A control that was unlinked is replaced by its collector in a moment."""
+    deadline = time.monotonic() + _REPLACING_S
+    while not (channel.state().generation or channel.holder().get("ending")) and time.monotonic() < deadline:
+        time.sleep(_POLL_S)
+    return channel.state().generation == generation
 
 
 def _need_recording(channel: Channel) -> None:
@@ -33,10 +42,18 @@ def ask(channel: Channel, patience_s: float = _PATIENCE_S) -> None:
 @contextlib.contextmanager
 def fresh_spool(channel: Channel, patience_s: float = _PATIENCE_S) -> Iterator[Spool]:
     """The spool of the channel's recording, with a view that is no older than this call."""
-    ask(channel, patience_s)
+    _need_recording(channel)
     path = str(channel.holder().get("spool"))
     try:
-        with Spool(path) as spool:
+        with contextlib.ExitStack() as stack:
+            spool = None
+            with contextlib.suppress(FileNotFoundError):  # if it was deleted, asking brings it back
+                spool = stack.enter_context(Spool(path))
+                spool.pin_segments()
+            ask(channel, patience_s)
+            if not spool or spool.is_deleted():
+                spool = stack.enter_context(Spool(path))
+            spool.pin_segments()
             yield spool
     except FileNotFoundError:
         _need_recording(channel)

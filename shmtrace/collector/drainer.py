@@ -166,6 +166,17 @@ class Drainer:
         while self._manifest.last_ns and self._segments and self._segments[0][1] < self._horizon():
             self._spool.delete_before(self._segments.popleft()[0])
 
+    def start_over(self) -> None:
+        """Gives the room of every segment to a new checkpoint. For a full disk, once all have left the window."""
+        self._spool.delete_segments()
+        self._segments.clear()
+        self._has_segment = False
+        self._begin_segment()
+
+    def unrecorded_ns(self) -> int:
+        """How long ago the spool was last told the time."""
+        return self._buffer.clocks()[1] - self._clocks[-1][1]
+
     def _horizon(self) -> int:
         """The clock at the start of the window; without --last, now."""
         (now, now_ns), (first, first_ns) = self._buffer.clocks(), self._manifest.clocks

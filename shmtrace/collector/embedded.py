@@ -43,7 +43,7 @@ class Embedded:
         from shmtrace.collector.finish import finish_in_memory
 
         with self._open_channel() as channel:
-            if channel.state().generation != self._collector.begun["generation"]:
+            if not client.announces(channel, self._collector.begun["generation"]):
                 raise Error("the recording has ended; call stop() and collect()")
             with client.fresh_spool(channel) as spool:
                 return finish_in_memory(spool, spool.view()[0])

@@ -5,6 +5,7 @@ import errno
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 from shmtrace._native import reader
@@ -54,6 +55,7 @@ class Session:
         self.say: Callable[[str], None] = lambda message: None
         self._buffer_path = buffer_path
         self._stuck = False
+        self._written_ns = 0  # while it is stuck: no segment was written later than this
 
     def __enter__(self) -> Self:
         return self
@@ -78,6 +80,7 @@ class Session:
             stop, asked = self.post.requests()
             if stop or is_over() or (now := time.monotonic()) >= deadline:
                 return
+            events = self.drainer.events
             try:
                 if now >= check_due or asked:
                     check_due = now + _CHECK_S
@@ -87,20 +90,26 @@ class Session:
                     self.drainer.write_view()
                     self.post.answer()
             except OSError as error:
+                if not self._stuck or self.drainer.events != events:
+                    self._written_ns = time.monotonic_ns()
                 self._set_stuck(error)
-                with contextlib.suppress(OSError):
-                    self.drainer.trim()
+                self._make_room()
                 time.sleep(_RETRY_S)
                 continue
             self._set_stuck(None)
             self.buffer.sleep(int(min(_BUSY_MS if busy else _IDLE_MS, (deadline - now) * 1000 + 1)))
 
-    def end(self) -> None:
-        """Writes the last of the recording to the spool, and frees its shared memory."""
+    def end(self, *, is_late: bool = False) -> None:
+        """Writes the last of the recording to the spool, and frees its shared memory.
+
+        One that is late, as its collector has died, widens the window of --last to keep what led up to that.
+        """
         self.post.describe({"ending": True})
         self.post.shut_gate()
         try:
             self._check_links()
+            if is_late and (last_ns := self.manifest.last_ns):
+                self.spool.write_manifest(replace(self.manifest, last_ns=last_ns + self.drainer.unrecorded_ns()))
             self.drainer.write_end()
             if self.is_cramped and self.drainer.dropped:
                 size = format_size(self.buffer.capacity()[0])
@@ -151,6 +160,14 @@ class Session:
                 self.drainer.note(_DELETED if is_whole else f"{_DELETED} {_PARTLY_RESTORED}")
         except Error:
             raise OSError(errno.EEXIST, "it was deleted, and another has taken its place") from None
+
+    def _make_room(self) -> None:
+        """Under --last, what has left the window is deleted although nothing can be written."""
+        with contextlib.suppress(OSError):
+            self.drainer.trim()
+            if self.manifest.last_ns and time.monotonic_ns() - self._written_ns > self.manifest.last_ns:
+                self._written_ns = time.monotonic_ns()
+                self.drainer.start_over()
 
     def _set_stuck(self, error: OSError | None) -> None:
         if self._stuck == bool(error):

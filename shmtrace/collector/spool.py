@@ -54,6 +54,7 @@ class Spool:
     def __init__(self, path: str) -> None:
         self.path = path
         self._open_files = contextlib.ExitStack()
+        self._pinned: dict[int, int] = {}  # the descriptors of segments
         self._directory = self._keep(os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
 
     def __enter__(self) -> Self:
@@ -64,6 +65,9 @@ class Spool:
 
     def close(self) -> None:
         self._open_files.close()
+
+    def is_deleted(self) -> bool:
+        return not os.fstat(self._directory).st_nlink
 
     def owner(self) -> int:
         return os.fstat(self._directory).st_uid
@@ -85,14 +89,19 @@ class Spool:
     def segments(self, view: Facts | None = None) -> list[FrameReader]:
         """Oldest first; with a view, only as far as they went then."""
         last, size = view["position"] if view else (None, None)
-        readers = []
-        for number in reversed(self._numbers(".frames")):
-            if last is None or number <= last:
-                try:
-                    readers.append(FrameReader(self._open(f"{number}.frames"), size if number == last else None))
-                except FileNotFoundError:  # trimmed just now, and so is all before it
-                    break
-        return readers[::-1]
+        self.pin_segments()
+        numbers = sorted(number for number in self._pinned if last is None or number <= last)
+        if view:  # what lies before a gap was trimmed, and the checkpoint after it would not be read
+            numbers = [number for at, number in enumerate(numbers) if number + len(numbers) - 1 - at == last]
+            if not numbers:
+                raise Error("the moment asked for has left the window of --last already; try again")
+        return [FrameReader(self._pinned[number], size if number == last else None) for number in numbers]
+
+    def pin_segments(self) -> None:
+        """Opens those that are there now, so that --last cannot take them away."""
+        for number in set(self._numbers(".frames")) - self._pinned.keys():
+            with contextlib.suppress(FileNotFoundError):
+                self._pinned[number] = self._open(f"{number}.frames")
 
     def view(self) -> tuple[Facts, bytes]:
         """The latest view, and the starts that waited for their ends then, packed."""
@@ -173,7 +182,7 @@ class HeldSpool(Spool):
         names = [_MANIFEST, *(name for name, writer in writers.items() if writer)]
         if all(os.access(name, os.F_OK, dir_fd=self._directory) for name in names):
             return False
-        if not os.fstat(self._directory).st_nlink:
+        if self.is_deleted():
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
             with HeldSpool.create(self.path.removesuffix(SUFFIX)) as fresh:
                 os.dup2(fresh._directory, self._directory, inheritable=False)
@@ -228,6 +237,12 @@ class HeldSpool(Spool):
         for number in self._numbers(".frames"):
             if number < segment:
                 os.unlink(f"{number}.frames", dir_fd=self._directory)
+
+    def delete_segments(self) -> None:
+        if self._segment:
+            self._segment.close()
+        self._segment = None
+        self.delete_before(self._segment_number + 1)
 
     def remove(self) -> None:
         with contextlib.suppress(FileNotFoundError):

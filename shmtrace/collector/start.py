@@ -199,7 +199,7 @@ def _drain_the_rest(spool: HeldSpool, out: str) -> None:
         post.describe({"spool": spool.path})
         session = Session(post, buffer, path, spool, manifest, out)
         stack.callback(session.drainer.roster.close)
-        session.end()
+        session.end(is_late=True)
 
 
 def recover(spool_path: str, out: str | None = None) -> str:

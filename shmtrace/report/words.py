@@ -99,7 +99,8 @@ def losses(host: HostSummary, most: int | None = None) -> list[str]:
             lines.append(f"{sum(each.dropped for each in rest):,} dropped by {counted(len(rest), 'other thread')}.")
     if lost.without_slot:
         dropped = counted(lost.without_slot, "event")
-        lines.append(f"{dropped} dropped by threads that found no slot in the buffer. Use a larger --buffer.")
+        remedy = ", or could not attach." if lost.unattached else ". Use a larger --buffer."
+        lines.append(f"{dropped} dropped by threads that found no slot in the buffer{remedy}")
     if lost.lost_ends:
         spans = counted(lost.lost_ends, "span")
         lines.append(f"{spans} counted as unfinished may well have ended: ends were among the dropped events.")

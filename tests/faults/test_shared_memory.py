@@ -1,9 +1,12 @@
 """/dev/shm is small, full, read-only or missing, or loses its files."""
 
+import os
+
 import pytest
 
 from tests.faults.common import counter, flowing, messages, numbers, snapshot
 from tests.lab import one_line, wait_until
+from tests.needs import need_module
 
 MIB = 1 << 20
 EVERY_CALL = """
@@ -105,6 +108,42 @@ def test_in_64_megabytes_the_buffer_takes_a_quarter_and_says_so(box):
     assert len(trace) == 1
     assert "a buffer of only 16.0 MiB" in messages(result.stderr)[0]
     assert box.shared_memory_used() < MIB
+
+
+def test_in_64_megabytes_a_data_loader_still_has_room_for_its_batches(box):
+    need_module("torch")
+    box.shell("mount -o remount,size=64M /dev/shm")
+    source = """
+        import torch
+
+        class Images(torch.utils.data.Dataset):
+            def __len__(self):
+                return 40
+
+            def __getitem__(self, n):
+                with shmtrace.span("work", n=n):
+                    return torch.full([1 << 20], n, dtype=torch.uint8)
+
+        loader = torch.utils.data.DataLoader(Images(), batch_size=4, num_workers=2, multiprocessing_context="fork")
+        print(sum(int(batch[:, -1].sum()) for batch in loader))
+    """
+    trace, result = box.run(source, "--instrument")
+    assert int(result.stdout) == sum(range(40)) and sorted(numbers(trace)) == list(range(40))
+
+
+def test_the_channel_survives_one_level_command_after_another(lab):
+    program = lab.start("for _ in sys.stdin: print(shmtrace.get_level())")
+    assert program.ask() == "0"
+    control = os.stat(*lab.segments())
+    for level in "2", "0", "1":
+        assert "not being recorded" in one_line(lab.command("level", level), status=0)
+        assert program.ask() == level
+    collector = lab.collect()
+    for level in "3", "4":
+        assert lab.command("level", level).stderr == ""
+        assert program.ask() == level
+    lab.stop(collector)
+    assert os.path.samestat(control, os.stat(*lab.segments())) and program.finish() == ("", "")
 
 
 def test_a_buffer_that_does_not_fit_is_refused_with_what_is_free(box):
