@@ -205,18 +205,26 @@ static int span_traverse(PyObject *object, visitproc visit, void *arg) {
     return 0;
 }
 
-/* One that is still open stays open in the trace: nothing says that its work has ended. */
-static void span_dealloc(PyObject *object) {
-    Span *self = (Span *)object;
-    if (self->furnished) {
-        PyObject_GC_UnTrack(self);
-        drop_arguments(object);
-        Py_XDECREF(self->category);
-        Py_XDECREF(self->late);
-    }
+static inline void free_span(Span *self) {
     Py_XDECREF(self->label);
     Py_DECREF(self->name);
     PyObject_GC_Del(self);
+}
+
+/* One that is still open stays open in the trace: nothing says that its work has ended. */
+static void span_dealloc(PyObject *object) {
+    Span *self = (Span *)object;
+    if (!self->furnished) {
+        free_span(self);
+        return;
+    }
+    PyObject_GC_UnTrack(self);
+    Py_TRASHCAN_BEGIN(self, span_dealloc) /* its argument may be a span whose argument is a span, and so on */
+    drop_arguments(object);
+    Py_XDECREF(self->category);
+    Py_XDECREF(self->late);
+    free_span(self);
+    Py_TRASHCAN_END
 }
 
 #ifdef Py_GIL_DISABLED

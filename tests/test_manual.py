@@ -1,0 +1,84 @@
+import dataclasses
+import importlib
+import pkgutil
+import re
+
+import pytest
+
+import shmtrace
+import shmtrace.cli
+from tests.manual import PAGES, ROOT, run_page
+from tests.needs import need_program
+
+REFERENCE = "".join((ROOT / "docs" / f"{name}.md").read_text() for name in ("api", "traces", "pools", "data-loaders"))
+
+
+def undescribed(names, text=REFERENCE):
+    return [name for name in names if not name.startswith("_") and not re.search(rf"[`.]{name}\b", text)]
+
+
+def test_getting_started_works_as_written(lab):
+    printed = run_page(lab, "docs/getting-started.md")
+    assert re.search(r"[Tt]ask 7\b", printed)
+    assert "check each row" in printed
+
+
+def test_the_readme_works_as_written(lab):
+    assert "Time by name" in run_page(lab, "README.md")
+
+
+def test_the_api_examples_work_as_written(lab):
+    assert run_page(lab, "docs/api.md") == ""
+
+
+def test_the_c_example_works_as_written(lab):
+    need_program("c++")
+    assert "sum a part" in run_page(lab, "docs/c-interface.md")
+
+
+def test_the_demo_program_has_a_report_with_steps(lab):
+    report = lab.command("run", ROOT / "examples" / "compress_library.py").stderr
+    assert all(text in report for text in ("none dropped", "tasks of pack", "lzma", "Steps"))
+
+
+def test_every_public_name_is_in_the_reference():
+    submodules = {module.name for module in pkgutil.iter_modules(shmtrace.__path__)}
+    assert {name for name in vars(shmtrace) if not name.startswith("_")} - submodules == set(shmtrace.__all__)
+    assert undescribed(shmtrace.__all__) == []
+    for kind in (shmtrace.span, shmtrace.Recorder, shmtrace.Trace):
+        assert undescribed(vars(kind)) == []
+
+
+@pytest.mark.parametrize(
+    "path", ["rows.Event", "stats.Stats", "steps.Step", "tasks.Task", "batches.Batch", "step_stats.DeviceStepStats"]
+)
+def test_every_field_of_a_result_is_in_the_reference(path):
+    module, name = path.split(".")
+    kind = getattr(importlib.import_module(f"shmtrace.analysis.{module}"), name)
+    fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    assert undescribed([*fields, *vars(kind)]) == []
+
+
+def test_every_command_and_option_is_in_the_reference():
+    text = (ROOT / "docs" / "commands.md").read_text()
+    names = [module.name for module in pkgutil.iter_modules(shmtrace.cli.__path__) if not module.name.startswith("_")]
+    options = {
+        option
+        for name in names
+        for parameter in importlib.import_module(f"shmtrace.cli.{name}").command.params
+        for option in [*parameter.opts, *parameter.secondary_opts]
+        if option.startswith("-")
+    }
+    assert [name for name in names if f"`shmtrace {name}" not in text] == []
+    assert options - set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", text)) == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
