@@ -22,7 +22,6 @@ import psutil
 
 import shmtrace
 from shmtrace._native import reader
-from shmtrace.channel import buffers
 from shmtrace.channel.control import Channel
 from shmtrace.formats import npz
 from tests.lab import PATIENCE, SHMTRACE, wait_until
@@ -214,7 +213,7 @@ def main():
                 total += each.tally
         finally:
             if generation := channel.state().generation:
-                buffers.unlink(channel.buffer_path(generation))
+                Path(channel.buffer_path(generation)).unlink(missing_ok=True)
             channel.end_recording()
             shmtrace.use_channel("stress@nowhere")
     shutil.rmtree(directory)
