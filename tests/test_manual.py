@@ -10,7 +10,7 @@ import shmtrace.cli
 from tests.manual import PAGES, ROOT, run_page
 from tests.needs import need_program
 
-REFERENCE = "".join((ROOT / "docs" / f"{name}.md").read_text() for name in ("api", "traces", "pools", "data-loaders"))
+REFERENCE = "".join(page.read_text() for page in PAGES if page.stem in ("api", "traces", "pools", "data-loaders"))
 
 
 def undescribed(names, text=REFERENCE):
