@@ -95,3 +95,14 @@ growth(record, 15)
     assert growth["pages"] * 4096 < 7 * (4 << 20), growth
     assert growth["heap"] < 100_000, growth
     assert growth["descriptors"] == 0
+
+
+def test_a_long_chain_of_spans_as_arguments_is_freed_without_overflowing_the_stack(lab):
+    source = """
+        span = None
+        for _ in range(500_000):
+            span = shmtrace.span("link", previous=span)
+        del span
+        print("freed")
+    """
+    assert lab.python(source) == "freed\n"

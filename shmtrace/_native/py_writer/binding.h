@@ -77,9 +77,9 @@ static inline Label *get_label(PyObject *name, PyObject *category) {
 struct keywords { /* all borrowed */
     unsigned level;
     PyObject *category;
-    PyObject *special;   /* the value of the one further keyword that the function keeps for itself */
-    Py_ssize_t count;    /* of the rest, which are the event's arguments */
-    PyObject **pairs;    /* key, value, key, value... */
+    PyObject *special; /* the value of the one further keyword that the function keeps for itself */
+    Py_ssize_t count;  /* of the rest, which are the event's arguments */
+    PyObject **pairs;  /* key, value, key, value... */
     PyObject *few[2 * 8];
 };
 
@@ -104,8 +104,8 @@ struct arguments {
 };
 
 static inline bool is_plain_value(PyObject *value) {
-    return PyLong_CheckExact(value) || PyUnicode_CheckExact(value) || PyFloat_CheckExact(value) || PyBool_Check(value) ||
-           value == Py_None;
+    return PyLong_CheckExact(value) || PyUnicode_CheckExact(value) || PyFloat_CheckExact(value) ||
+           PyBool_Check(value) || value == Py_None;
 }
 
 PyObject *to_plain_value(PyObject *value); /* a new reference to what is stored of it; may run its __str__ */
@@ -113,7 +113,8 @@ PyObject *to_plain_value(PyObject *value); /* a new reference to what is stored 
 void init_arguments(struct arguments *arguments);
 int add_arguments(struct arguments *arguments, PyObject *const *pairs, Py_ssize_t count);
 int add_label_arguments(struct arguments *arguments, const Label *label);
-int add_own_argument(struct arguments *arguments, PyObject *key, PyObject *value); /* past the limit too; NULL: a track */
+int add_own_argument(struct arguments *arguments, PyObject *key,
+                     PyObject *value); /* past the limit too; NULL: a track */
 int finish_arguments(struct arguments *arguments);
 void release_arguments(struct arguments *arguments);
 

@@ -3,7 +3,8 @@
 
 #include "../../include/shmtrace.h"
 
-_Static_assert(sizeof(shmtrace_name) == sizeof(struct st_label) && offsetof(shmtrace_name, text_) == offsetof(struct st_label, text),
+_Static_assert(sizeof(shmtrace_name) == sizeof(struct st_label) &&
+                   offsetof(shmtrace_name, text_) == offsetof(struct st_label, text),
                "a name is a label");
 _Static_assert(sizeof(shmtrace_span) >= sizeof(struct st_span) && offsetof(struct st_span, id) == 0, "a span fits");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the gate is the state's first byte");

@@ -5,7 +5,10 @@ int check_count(const char *function, Py_ssize_t given, Py_ssize_t least, Py_ssi
     if (given >= least && given <= most) return 0;
     Py_ssize_t wanted = given < least ? least : most;
     PyErr_Format(PyExc_TypeError, "%s() takes %s%zd positional argument%s (%zd given)", function,
-                 least == most ? "" : given < least ? "at least " : "at most ", wanted, wanted == 1 ? "" : "s", given);
+                 least == most   ? ""
+                 : given < least ? "at least "
+                                 : "at most ",
+                 wanted, wanted == 1 ? "" : "s", given);
     return -1;
 }
 
@@ -45,7 +48,8 @@ int read_keywords(struct keywords *keywords, PyObject *const *values, PyObject *
     keywords->category = keywords->special = NULL;
     keywords->count = 0;
     keywords->pairs = keywords->few;
-    if ((size_t)given > sizeof keywords->few / sizeof *keywords->few / 2 && !(keywords->pairs = PyMem_New(PyObject *, 2 * (size_t)given))) {
+    if ((size_t)given > sizeof keywords->few / sizeof *keywords->few / 2 &&
+        !(keywords->pairs = PyMem_New(PyObject *, 2 * (size_t)given))) {
         PyErr_NoMemory();
         return -1;
     }

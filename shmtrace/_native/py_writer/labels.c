@@ -63,7 +63,8 @@ static Label *encode(PyObject *name, PyObject *category) {
     Py_ssize_t size = copy_cut(text + start, name, category == AS_KEY ? ST_KEY_MAX : ST_NAME_MAX);
     Label *label = size < 0 ? NULL : PyObject_NewVar(Label, &LabelType, start + size);
     if (!label) return NULL;
-    label->label = (struct st_label){.text = memcpy(label->text, text, (size_t)(start + size)), .size = (size_t)(start + size)};
+    label->label =
+        (struct st_label){.text = memcpy(label->text, text, (size_t)(start + size)), .size = (size_t)(start + size)};
     label->arguments = NULL;
     return label;
 }

@@ -63,7 +63,8 @@ FUNCTION(instant) {
 FUNCTION(counter) {
     if (check_count("counter", count, 2, 2)) return NULL;
     PyObject *given = args[1];
-    if (!PyNumber_Check(given)) return PyErr_Format(PyExc_TypeError, "value must be a number, not %.100s", Py_TYPE(given)->tp_name);
+    if (!PyNumber_Check(given))
+        return PyErr_Format(PyExc_TypeError, "value must be a number, not %.100s", Py_TYPE(given)->tp_name);
     PyObject *value = PyIndex_Check(given) ? PyNumber_Index(given) : NULL;
     int overflow = 0;
     if (value) PyLong_AsLongLongAndOverflow(value, &overflow);
@@ -110,10 +111,12 @@ FUNCTION(complete) {
 }
 
 /* `args` may hold a name. A token of 0 is an arrow whose other end was not recorded. */
-static uint64_t write_flow(enum st_kind kind, PyObject *token, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+static uint64_t write_flow(enum st_kind kind, PyObject *token, PyObject *const *args, Py_ssize_t count,
+                           PyObject *names) {
     struct keywords keywords;
     struct mark mark = {.kind = kind};
-    if ((token && read_id(token, &mark.token)) || read_keywords(&keywords, args + count, names, constants.name)) return 0;
+    if ((token && read_id(token, &mark.token)) || read_keywords(&keywords, args + count, names, constants.name))
+        return 0;
     mark.name = count ? args[0] : keywords.special ? keywords.special : constants.flow;
     uint64_t id = token && !mark.token ? 0 : write_mark(&mark, &keywords);
     release_keywords(&keywords);
@@ -137,7 +140,8 @@ FUNCTION(flow_from) {
 FUNCTION(active) {
     struct keywords keywords;
     if (check_count("active", count, 0, 2) || read_keywords(&keywords, args + count, names, NULL)) return NULL;
-    if (keywords.count) PyErr_Format(PyExc_TypeError, "active() got an unexpected keyword argument %R", keywords.pairs[0]);
+    if (keywords.count)
+        PyErr_Format(PyExc_TypeError, "active() got an unexpected keyword argument %R", keywords.pairs[0]);
     release_keywords(&keywords);
     if (keywords.count || (count > 0 && read_level(args[0], 1, &keywords.level)) ||
         (count > 1 && read_category(args[1], &keywords.category)))
@@ -158,13 +162,19 @@ PyMethodDef mark_functions[] = {
     ENTRY("instant", instant, "(name, /, *, " OPTIONS "Record that something happened now."),
     ENTRY("counter", counter, "(name, value, /, *, " OPTIONS "Record the value that a number has now."),
     ENTRY("activity_start", activity_start,
-          "(name, /, *, " OPTIONS "Begin a span that any thread or process may end. Gives its id, or 0 if it is not recorded."),
-    ENTRY("activity_end", activity_end, "(activity_id, /, **arguments)\n--\n\nEnd an activity. An id of 0 does nothing."),
+          "(name, /, *, " OPTIONS
+          "Begin a span that any thread or process may end. Gives its id, or 0 if it is not recorded."),
+    ENTRY("activity_end", activity_end,
+          "(activity_id, /, **arguments)\n--\n\nEnd an activity. An id of 0 does nothing."),
     ENTRY("complete", complete,
-          "(name, start_ns, end_ns, /, *, track=None, " OPTIONS "Record a span whose times came from time.monotonic_ns()."),
-    ENTRY("flow_out", flow_out, "(name='flow', *, " OPTIONS "Begin an arrow here. Gives its token, or 0 if it is not recorded."),
+          "(name, start_ns, end_ns, /, *, track=None, " OPTIONS
+          "Record a span whose times came from time.monotonic_ns()."),
+    ENTRY("flow_out", flow_out,
+          "(name='flow', *, " OPTIONS "Begin an arrow here. Gives its token, or 0 if it is not recorded."),
     ENTRY("flow_in", flow_in, "(token, /, name='flow', *, " OPTIONS "End an arrow here. A token of 0 does nothing."),
-    ENTRY("flow_from", flow_from, "(token, /, name='flow', *, " OPTIONS "flow_out with a token of 2**62 or more, chosen by the caller."),
-    ENTRY("active", active, "(level=1, category=None)\n--\n\nWhether an event of this level and category would be recorded now."),
+    ENTRY("flow_from", flow_from,
+          "(token, /, name='flow', *, " OPTIONS "flow_out with a token of 2**62 or more, chosen by the caller."),
+    ENTRY("active", active,
+          "(level=1, category=None)\n--\n\nWhether an event of this level and category would be recorded now."),
     {0},
 };

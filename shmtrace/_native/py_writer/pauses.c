@@ -5,7 +5,8 @@
 enum { LEVEL = 1, WORTH_A_SPAN_NS = 500000, OLDEST_GENERATION = 2 };
 #define TEXT(literal) {.text = literal, .size = sizeof literal - 1}
 
-static struct st_label name = TEXT("shmtrace\xff" "garbage collection");
+static struct st_label name = TEXT("shmtrace\xff"
+                                   "garbage collection");
 static struct st_label generation_key = TEXT("generation"), collected_key = TEXT("collected");
 
 static uint64_t count_of(PyObject *info, const struct st_label *key) {

@@ -37,8 +37,12 @@ static PyObject *give_name(void (*set)(const char *, bool), PyObject *name) {
     Py_RETURN_NONE;
 }
 
-static PyObject *set_thread_name(PyObject *Py_UNUSED(module), PyObject *name) { return give_name(st_name_thread, name); }
-static PyObject *set_process_name(PyObject *Py_UNUSED(module), PyObject *name) { return give_name(st_name_process, name); }
+static PyObject *set_thread_name(PyObject *Py_UNUSED(module), PyObject *name) {
+    return give_name(st_name_thread, name);
+}
+static PyObject *set_process_name(PyObject *Py_UNUSED(module), PyObject *name) {
+    return give_name(st_name_process, name);
+}
 
 static PyObject *ask_for_sampling(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     st_ask_for_sampling();

@@ -36,7 +36,8 @@ int begin_span_slow(struct st_span *span, unsigned flags, unsigned level, Label 
     if (count && !st_active(level, &label->label)) return 0; /* no __str__ runs for a span that is filtered out */
     struct arguments arguments;
     init_arguments(&arguments);
-    if (!add_label_arguments(&arguments, label) && !add_arguments(&arguments, pairs, count) && !finish_arguments(&arguments)) {
+    if (!add_label_arguments(&arguments, label) && !add_arguments(&arguments, pairs, count) &&
+        !finish_arguments(&arguments)) {
         struct st_writer *writer = admit(level, label);
         if (writer) st_begin(writer, span, flags, level, &label->label, &arguments.extras);
     }
@@ -72,8 +73,10 @@ __attribute__((noinline)) static PyObject *begin_slow(Span *self, uint64_t conte
     Label *label = self->label ? NULL : get_label(self->name, self->category);
     if (label) Py_XSETREF(self->label, label);
     if ((label = self->label)) {
-        if (!self->count && begin_span_fast(this_writer(), context, &self->span, self->level, label)) return Py_NewRef(self);
-        if (!begin_span_slow(&self->span, self->flags, self->level, label, self->pairs, self->count)) return Py_NewRef(self);
+        if (!self->count && begin_span_fast(this_writer(), context, &self->span, self->level, label))
+            return Py_NewRef(self);
+        if (!begin_span_slow(&self->span, self->flags, self->level, label, self->pairs, self->count))
+            return Py_NewRef(self);
     }
     self->open = false;
     return NULL;
@@ -82,7 +85,8 @@ __attribute__((noinline)) static PyObject *begin_slow(Span *self, uint64_t conte
 __attribute__((noinline)) static PyObject *begin_recording(Span *self) {
     uint64_t context = context_version();
     struct st_writer *writer = usual_writer();
-    if (st_likely(writer && self->label && !self->count && begin_span_fast(writer, context, &self->span, self->level, self->label)))
+    if (st_likely(writer && self->label && !self->count &&
+                  begin_span_fast(writer, context, &self->span, self->level, self->label)))
         return Py_NewRef(self);
     return begin_slow(self, context);
 }
@@ -121,7 +125,8 @@ static inline PyObject *span_enter(PyObject *self, PyObject *Py_UNUSED(nothing))
 }
 
 __attribute__((noinline)) static PyObject *span_exit(PyObject *self, PyObject *const *args, Py_ssize_t count) {
-    if (st_unlikely(count != 3)) return PyErr_Format(PyExc_TypeError, "__exit__() takes 3 arguments (%zd given)", count);
+    if (st_unlikely(count != 3))
+        return PyErr_Format(PyExc_TypeError, "__exit__() takes 3 arguments (%zd given)", count);
     PyObject *result;
     Py_BEGIN_CRITICAL_SECTION(self);
     result = end((Span *)self, args[0]);
@@ -157,7 +162,8 @@ enum { EXIT_METHOD = 1 };
 static PyMethodDef span_methods[] = {
     {"__enter__", span_enter, METH_NOARGS, "__enter__($self, /)\n--\n\nBegin the span."},
     {"__exit__", METHOD(span_exit), METH_FASTCALL, "__exit__($self, type, value, traceback, /)\n--\n\nEnd the span."},
-    {"end", span_end, METH_NOARGS, "end($self, /)\n--\n\nEnd the span now, from any thread. A second end does nothing."},
+    {"end", span_end, METH_NOARGS,
+     "end($self, /)\n--\n\nEnd the span now, from any thread. A second end does nothing."},
     {"set", METHOD(span_set), METH_FASTCALL | METH_KEYWORDS,
      "set($self, /, **arguments)\n--\n\nAdd or overwrite arguments. They are written when the span ends."},
     {0},
@@ -168,7 +174,8 @@ static PyObject *span_call(PyObject *self, PyObject *const *args, size_t count, 
         if (st_likely(PyVectorcall_NARGS(count) == 0)) return span_enter(self, NULL);
         if (PyVectorcall_NARGS(count) == 3) return span_exit(self, args, 3);
     }
-    return PyErr_Format(PyExc_TypeError, "a span is for a `with` statement; to decorate a function, use shmtrace.traced");
+    return PyErr_Format(PyExc_TypeError,
+                        "a span is for a `with` statement; to decorate a function, use shmtrace.traced");
 }
 
 /* ---- Making and freeing ---- */
@@ -234,7 +241,9 @@ static Span *kept_span(PyObject *name, PyObject *Py_UNUSED(category)) { return a
 static Span *kept[KEPT_SPANS];
 
 static inline Span **place_of(PyObject *name) { return &kept[((uintptr_t)name >> 4) % KEPT_SPANS]; }
-static inline bool is_free(Span *self) { return Py_REFCNT(self) == 1 && (!BINDS_METHODS || Py_REFCNT(self->exit) == 1); }
+static inline bool is_free(Span *self) {
+    return Py_REFCNT(self) == 1 && (!BINDS_METHODS || Py_REFCNT(self->exit) == 1);
+}
 
 /* The span that this name keeps, if it can be handed out as it is. */
 static inline Span *ready_span(PyObject *name) {
@@ -346,7 +355,8 @@ PyObject *make_step(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize
 
 PyTypeObject SpanType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "shmtrace.span",
-    .tp_doc = "span(name, /, *, level=1, category=None, **arguments)\n--\n\nRecords the time that a `with` block takes.",
+    .tp_doc =
+        "span(name, /, *, level=1, category=None, **arguments)\n--\n\nRecords the time that a `with` block takes.",
     .tp_basicsize = sizeof(Span),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_new = span_new,
@@ -370,11 +380,12 @@ static PyObject *bind_enter(PyObject *binder, PyObject *instance, PyObject *Py_U
 }
 
 static PyObject *bind_exit(PyObject *binder, PyObject *instance, PyObject *type) {
-    if (st_likely(instance && Py_IS_TYPE(instance, &SpanType) && ((Span *)instance)->exit)) return Py_NewRef(((Span *)instance)->exit);
+    if (st_likely(instance && Py_IS_TYPE(instance, &SpanType) && ((Span *)instance)->exit))
+        return Py_NewRef(((Span *)instance)->exit);
     return bind_enter(binder, instance, type);
 }
 
-#define BINDER(bind)                                                                               \
+#define BINDER(bind)                                                                                  \
     {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "shmtrace._native.writer." #bind, .tp_descr_get = bind, \
      .tp_basicsize = sizeof(Binder)}
 static PyTypeObject EnterBinder = BINDER(bind_enter), ExitBinder = BINDER(bind_exit);
@@ -391,5 +402,6 @@ static int replace_method(const char *name, PyTypeObject *type) {
 
 int init_span_type(void) {
     if (PyType_Ready(&SpanType)) return -1;
-    return BINDS_METHODS && (replace_method("__enter__", &EnterBinder) || replace_method("__exit__", &ExitBinder)) ? -1 : 0;
+    return BINDS_METHODS && (replace_method("__enter__", &EnterBinder) || replace_method("__exit__", &ExitBinder)) ? -1
+                                                                                                                   : 0;
 }

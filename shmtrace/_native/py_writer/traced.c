@@ -13,7 +13,8 @@ typedef struct {
 } Traced;
 
 static inline PyObject *call(PyObject *function, PyObject *const *args, size_t count, PyObject *names) {
-    if (st_likely(PyFunction_Check(function))) return ((PyFunctionObject *)function)->vectorcall(function, args, count, names);
+    if (st_likely(PyFunction_Check(function)))
+        return ((PyFunctionObject *)function)->vectorcall(function, args, count, names);
     return PyObject_Vectorcall(function, args, count, names);
 }
 
@@ -38,11 +39,13 @@ __attribute__((noinline)) static PyObject *finish_slow(struct st_span *span, PyO
     return NULL;
 }
 
-__attribute__((noinline)) static PyObject *call_recording(Traced *self, PyObject *const *args, size_t count, PyObject *names) {
+__attribute__((noinline)) static PyObject *call_recording(Traced *self, PyObject *const *args, size_t count,
+                                                          PyObject *names) {
     struct st_span span;
     uint64_t context = context_version();
     struct st_writer *writer = usual_writer();
-    if (st_unlikely(!writer || !begin_span_fast(writer, context, &span, self->level, self->label)) && begin_slow(self, context, &span))
+    if (st_unlikely(!writer || !begin_span_fast(writer, context, &span, self->level, self->label)) &&
+        begin_slow(self, context, &span))
         return NULL;
     PyObject *result = call(self->function, args, count, names);
     writer = usual_writer();
@@ -93,7 +96,8 @@ static void traced_dealloc(PyObject *object) {
 }
 
 static PyObject *traced_getattr(PyObject *self, PyObject *name) {
-    bool own = !PyUnicode_CompareWithASCIIString(name, "__reduce_ex__") || !PyUnicode_CompareWithASCIIString(name, "__get__");
+    bool own =
+        !PyUnicode_CompareWithASCIIString(name, "__reduce_ex__") || !PyUnicode_CompareWithASCIIString(name, "__get__");
     return own ? PyObject_GenericGetAttr(self, name) : PyObject_GetAttr(((Traced *)self)->wrapper, name);
 }
 
