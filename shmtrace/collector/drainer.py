@@ -35,7 +35,7 @@ class Drainer:
         self._clocks = deque([manifest.clocks, *past.clocks], maxlen=2)
         self._facts: Facts = {}  # not yet written
         self._labels: set[int] = set()  # likewise
-        self._segments: deque[tuple[int, int]] = deque()  # the number of each, and the clock when it began
+        self._segments: deque[tuple[int, int]] = deque(spool.beginnings())  # each one's number and first clock
         self._changes = self._lost_mark = -1
         self._deaths_due = self._accounts_due = self._pruning_due = 0.0
         self._has_segment = False
@@ -183,10 +183,11 @@ class Drainer:
         return now - int((self._manifest.last_ns or 0) * (now - first) / max(1, now_ns - first_ns))
 
     def _begin_segment(self) -> None:
+        began = self._buffer.clocks()[0]
         checkpoint = {"processes": self.roster.processes, "threads": self.roster.threads, "totals": self._totals}
-        checkpoint |= {"notes": self._notes, "clocks": list(self._clocks)}
+        checkpoint |= {"notes": self._notes, "clocks": list(self._clocks), "began": began}
         number = self._spool.begin_segment(checkpoint, self._waiting.waiting())
-        self._segments.append((number, self._buffer.clocks()[0]))
+        self._segments.append((number, began))
         self._has_segment = True
 
     def _replay(self) -> Ledger:

@@ -4,6 +4,7 @@ processes   {serial: {pid, parent_pid, rank, name, start, end, fate, status}}, e
 threads     {first serial: {process, tid, name, serials, dropped, open, exited}}, likewise; the last two once it has
             ended, by itself (`exited`) or with its process
 totals      {dropped, lost_ends, damaged_rings, unattached, more_unattached}, so far
+began       in a checkpoint: when its segment was begun
 clocks      [[the recording's clock, CLOCK_MONOTONIC]]
 lost        [id of an event whose end was dropped]
 notes       [sentence]

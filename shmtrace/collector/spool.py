@@ -211,7 +211,20 @@ class HeldSpool(Spool):
         if not self._labels:
             self._labels_number = max(self._numbers(".labels"), default=0) + 1
             self._labels = FrameWriter(self._directory, f"{self._labels_number}.labels")
+        takes_over = not self._labels.size and self.manifest().last_ns  # else each successor would add a copy for good
+        if takes_over:
+            with Spool(self.path) as spool:
+                labels = spool.labels() | labels
         self._labels.write(frames.encode({str(index): text.decode("latin-1") for index, text in labels.items()}))
+        if takes_over:
+            self._delete_before(self._labels_number, ".labels")
+
+    def beginnings(self) -> list[tuple[int, int]]:
+        """The number of each segment, and the recording's clock when it was begun."""
+        with Spool(self.path) as spool:
+            spool.pin_segments()
+            firsts = {number: next(iter(FrameReader(fd)), None) for number, fd in sorted(spool._pinned.items())}
+        return [(number, first.facts["began"]) for number, first in firsts.items() if first and "began" in first.facts]
 
     def begin_segment(self, checkpoint: Facts, waiting: bytes) -> int:
         """Gives its number."""
@@ -234,9 +247,7 @@ class HeldSpool(Spool):
         )
 
     def delete_before(self, segment: int) -> None:
-        for number in self._numbers(".frames"):
-            if number < segment:
-                os.unlink(f"{number}.frames", dir_fd=self._directory)
+        self._delete_before(segment, ".frames")
 
     def delete_segments(self) -> None:
         if self._segment:
@@ -251,6 +262,11 @@ class HeldSpool(Spool):
         with contextlib.suppress(OSError):  # someone has put other files in it
             os.rmdir(self.path)
         self.close()
+
+    def _delete_before(self, first_kept: int, suffix: str) -> None:
+        for number in self._numbers(suffix):
+            if number < first_kept:
+                os.unlink(f"{number}{suffix}", dir_fd=self._directory)
 
     def _empty(self) -> None:
         for name in self._own_files():

@@ -113,6 +113,26 @@ def test_spans_older_than_the_window_are_kept_while_open_through_snapshots_and_t
     assert "lack of a start" not in report
 
 
+def test_collectors_that_each_die_within_the_window_leave_no_more_than_one_would(lab):
+    collector, program, spool = lab.collect("--last", "2s"), counter(lab), lab.directory / "run.npz.spool"
+
+    def replace_collector():
+        nonlocal collector
+        before = set(spool.glob("*.labels"))
+        program.ask(1)
+        wait_until(lambda: set(spool.glob("*.labels")) - before)
+        kill(collector)
+        collector = lab.collect()
+        return not (spool / "1.frames").exists()
+
+    wait_until(replace_collector, "the first segment to go")
+    assert len(list(spool.glob("*.labels"))) <= 3
+    written = int(program.ask(1))
+    kill(collector)
+    lab.command("recover", "run.npz")
+    assert numbers(lab.trace())[-1] == written - 1
+
+
 def test_recover_keeps_the_window_before_the_programs_last_event_however_late_it_is_run(lab):
     collector, program = lab.collect("--last", "500ms"), counter(lab)
     program.ask(100)

@@ -18,7 +18,7 @@ def print_peak(*_):
 collect.report_on = print_peak
 main()
 """
-DRAINING, FINISHING = 140 * MIB, 260 * MIB  # each with the 64 MiB of the buffer
+DRAINING, FINISHING = 110 * MIB, 200 * MIB  # each with as much of the buffer's 64 MiB as it has touched
 
 
 def record_in_fixed_memory(box, source, *flags):
