@@ -63,7 +63,6 @@ def test_a_job_on_two_hosts_gives_one_trace_with_every_task_once(cluster, lab):
     assert all(task.finished for task in tasks)
     assert (trace.dropped, len(lab.trace())) == (0, len(trace))
     steps = [(step.host, step.step) for step in trace.steps()]  # in the order in which Dask chose to run them
-    print("ORDER", steps == sorted(steps))
     assert sorted(steps) == [(host, number) for host in ("alpha", "beta") for number in range(5)]
     computed = {
         host: sum(node.node_name == "compute" for node in stats.node_stats)

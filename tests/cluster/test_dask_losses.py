@@ -122,6 +122,18 @@ def test_a_silent_host_is_kept_up_to_the_last_snapshot(cluster, lab):
     assert "did not hand its trace over. What it recorded since the last snapshot is missing" in report_of(lab)
 
 
+def test_a_late_worker_that_cannot_record_works_on_and_is_named(cluster, lab):
+    alpha, beta = cluster.host("alpha"), cluster.host("beta")
+    beta.spawn("mount", "-o", "remount,ro", "/dev/shm").finish()
+    with Recorder(cluster.client, out=lab.out):
+        cluster.start_worker(alpha, "alpha")
+        cluster.start_worker(beta, "beta")
+        assert [cluster.run(worker, jobs.work, 1) for worker in ("alpha", "beta")] == [1, 1]
+    assert [task.host for task in lab.trace().select("work")] == ["alpha"]
+    assert "On host beta, recording failed: cannot use /dev/shm" in report_of(lab)
+    assert not beta.leftovers()
+
+
 def test_when_the_scheduler_dies_each_host_saves_its_own_trace(cluster):
     alpha = cluster.host("alpha")
     cluster.start_worker(alpha, "alpha")
@@ -187,10 +199,10 @@ def test_workers_in_the_clients_process_trace_every_kind_of_task_once(lab):
                 return 7
 
         if __name__ == "__main__":
-            pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            spawning = multiprocessing.get_context("spawn")
             with distributed.Client(n_workers=2, processes=False) as client:
                 for worker in client.cluster.workers.values():
-                    worker.executors["processes"] = pool
+                    worker.executors["processes"] = concurrent.futures.ProcessPoolExecutor(1, spawning)
                 with shmtrace.dask.Recorder(client, out="run.npz"):
                     assert client.submit(parent).result() == 1
                     client.submit(flaky, retries=1).result()
