@@ -2,7 +2,7 @@
 
 python benchmarks/html_report.py [--events 10000000] [--only pool]
 
-It needs Playwright and Chromium. A page counts as open once every chart is drawn.
+It needs Playwright and Chromium. Opening is timed in a new browser: until the timeline is drawn, and all charts.
 """
 
 import argparse
@@ -45,10 +45,12 @@ TRACES = {
 }
 
 
-def open_and_zoom(page: Path) -> tuple[float, float]:
+def open_and_zoom(page: Path) -> tuple[float, float, float]:
     with browser() as seen:
         began = time.perf_counter()
-        seen.page.goto(page.as_uri())
+        seen.page.goto(page.as_uri(), wait_until="commit")
+        seen.page.wait_for_selector("#timeline .barlayer", state="attached")
+        first = time.perf_counter()
         seen.page.wait_for_selector("body[data-ready]")
         opened = time.perf_counter()
         seen.page.evaluate(
@@ -56,7 +58,7 @@ def open_and_zoom(page: Path) -> tuple[float, float]:
             "new Promise(painted => requestAnimationFrame(() => setTimeout(painted)))"
         )
         assert not seen.errors and seen.page.locator("#timeline .heatmaplayer image").count()
-        return opened - began, time.perf_counter() - opened
+        return first - began, opened - began, time.perf_counter() - opened
 
 
 def main() -> None:
@@ -66,7 +68,8 @@ def main() -> None:
     parser.add_argument("--only", choices=TRACES)
     options = parser.parse_args()
     print(
-        f"{'trace':14}{'events':>12}{'page, MB':>10}{'make, s':>9}{'x text report':>15}{'peak MB':>9}  open, s  zoom, s"
+        f"{'trace':14}{'events':>12}{'page, MB':>10}{'make, s':>9}{'x text report':>15}{'peak MB':>9}"
+        "  timeline, s  all, s  zoom, s"
     )
     for label in [options.only] if options.only else TRACES:
         with tempfile.TemporaryDirectory() as directory:
@@ -76,10 +79,10 @@ def main() -> None:
             made = [run_shmtrace("report", trace, "--html", page) for _ in range(options.repeats)]
             seconds = statistics.median(each[0] for each in made)
             opened = [open_and_zoom(page) for _ in range(options.repeats)]
-            open_s, zoom_s = map(statistics.median, zip(*opened, strict=True))
+            first_s, open_s, zoom_s = map(statistics.median, zip(*opened, strict=True))
             print(
                 f"{label:14}{text.split()[2]:>12}{page.stat().st_size / 1e6:10.1f}{seconds:9.1f}"
-                f"{seconds / text_seconds:15.1f}{made[0][1] / 1e6:9.0f}{open_s:9.1f}{zoom_s:9.2f}",
+                f"{seconds / text_seconds:15.1f}{made[0][1] / 1e6:9.0f}{first_s:13.1f}{open_s:8.1f}{zoom_s:9.2f}",
                 flush=True,
             )
 

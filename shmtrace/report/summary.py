@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ import numpy as np
 from shmtrace.analysis.deaths import Ending, Endings, Sighting
 from shmtrace.analysis.groups import sum_by
 from shmtrace.analysis.marks import CounterStats, counter_stats, instant_counts
-from shmtrace.analysis.nesting import nest
+from shmtrace.analysis.nesting import Nesting, nest
 from shmtrace.analysis.stats import Durations, Stats, StatsTable
 from shmtrace.analysis.step_spans import step_spans
 from shmtrace.analysis.steps import SharedStep, Step, Steps, Straggler
@@ -211,19 +212,38 @@ def _add_steps(columns: Columns, steps: Steps, summary: Summary, limits: Limits)
         summary.waiting_spans = [columns.names[name] for name in race.waits.tolist()]
 
 
-def summarize(columns: Columns, limits: Limits | None = None) -> Summary:
-    limits = limits or Limits()
+class Nested:
+    """What follows from the nesting of a trace's spans. It is costly, so it is worked out once, when asked for."""
+
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+
+    @cached_property
+    def _nesting(self) -> Nesting:
+        return nest(self._columns.events)
+
+    @cached_property
+    def self_ns(self) -> Ints:
+        return self._nesting.self_ns(self._columns.events)
+
+    @cached_property
+    def steps(self) -> Steps | None:
+        spans = step_spans(self._columns)
+        return Steps(self._columns, spans, self._nesting, self.self_ns) if len(spans) else None
+
+
+def summarize(columns: Columns, limits: Limits | None = None, nested: Nested | None = None) -> Summary:
+    limits, nested = limits or Limits(), nested or Nested(columns)
     summary = Summary(len(columns.events), columns.dropped, _hosts_from_tables(columns))
     hosts = list(summary.hosts.values())
     with ThreadPoolExecutor(1) as aside:  # numpy lets go of the GIL, and each part fills fields of its own
         parts = [aside.submit(_add_counts, columns, hosts, limits), aside.submit(_add_endings, columns, hosts, limits)]
         parts.append(aside.submit(_add_pools, columns, summary.hosts))
         durations = aside.submit(Durations, columns, by_host=True)
-        nesting = nest(columns.events)
-        self_ns = nesting.self_ns(columns.events)
+        self_ns = nested.self_ns
         parts.append(aside.submit(lambda: _add_names(columns, durations.result().table(self_ns), hosts, limits)))
-        if len(spans := step_spans(columns)):
-            _add_steps(columns, Steps(columns, spans, nesting, self_ns), summary, limits)
+        if nested.steps:
+            _add_steps(columns, nested.steps, summary, limits)
         for part in parts:
             part.result()
     return summary

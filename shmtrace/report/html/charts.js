@@ -19,14 +19,14 @@ function layout(height, more) {
   return {
     height,
     font: { family: "system-ui, sans-serif", size: 12, color: "#1f2730" },
-    margin: { l: 10, r: 16, t: 8, b: 28 },
+    margin: { l: 64, r: 16, t: 8, b: 40 },
     hoverlabel: { bgcolor: "#fff", bordercolor: "#66707c", font: { color: "#1f2730" }, align: "left" },
     showlegend: false,
     ...more,
   };
 }
 
-const axis = (more) => ({ gridcolor: GRID, zeroline: false, automargin: true, exponentformat: "none", ...more });
+const axis = (more) => ({ gridcolor: GRID, zeroline: false, exponentformat: "none", ...more });
 
 function drawSteps(chart, at) {
   const [unit, size] = unitFor(Math.max(...chart.slowest));
@@ -36,7 +36,7 @@ function drawSteps(chart, at) {
     type: "bar",
     name: plain(shortened(part.name, 40)),
     x,
-    y: part.ns.map((ns, step) => ((ns / sums[step]) * chart.wall[step]) / size),
+    y: part.ns.map((ns, step) => ((ns / sums[step]) * chart.wall[step]) / size || null),
     marker: { color: part.colour, line: { width: 0 } },
     hoverinfo: "text",
     hovertext: part.ns.map(
@@ -57,10 +57,16 @@ function drawSteps(chart, at) {
   }
   const every = [1, 2, 5, 10, 20].find((step) => x.length / step <= 16);
   const ticks = x.filter((step) => step % every === 0);
-  const xaxis = axis({ title: { text: "step" }, tickvals: ticks, ticktext: ticks.map((step) => chart.numbers[step]) });
+  const xaxis = axis({
+    title: { text: "step" },
+    range: [-0.6, Math.max(x.length, 8) - 0.4],
+    showgrid: false,
+    tickvals: ticks,
+    ticktext: ticks.map((step) => chart.numbers[step]),
+  });
   const yaxis = axis({ ticksuffix: ` ${unit}`, fixedrange: true, rangemode: "tozero" });
   const more = { barmode: "stack", bargap: 0.12, showlegend: true, xaxis, yaxis };
-  return Plotly.newPlot(`steps-${at}`, traces, layout(280, more), CONFIG);
+  return Plotly.newPlot(`steps-${at}`, traces, layout(300, more), CONFIG);
 }
 
 function drawHistogram({ counts, edges, colour }, at) {
@@ -90,7 +96,7 @@ function drawHistogram({ counts, edges, colour }, at) {
     exponentformat: "SI",
     fixedrange: true,
   });
-  const margin = { l: 10, r: 28, t: 6, b: 28 };
+  const margin = { l: 38, r: 28, t: 6, b: 28 };
   return Plotly.newPlot(`histogram-${at}`, [trace], layout(130, { xaxis, yaxis, margin }), CONFIG);
 }
 

@@ -17,7 +17,7 @@ from shmtrace.units import format_duration
 
 Data = dict[str, Any]
 
-MOST_STEP_BARS = 200
+MOST_STEP_BARS = 120
 MOST_HISTOGRAMS = 8
 MOST_COUNTERS = 8
 MOST_LINES = 16  # in one chart

@@ -5,20 +5,16 @@ import gzip
 import hashlib
 import json
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
-from shmtrace.analysis.nesting import Nesting, nest
-from shmtrace.analysis.step_spans import step_spans
-from shmtrace.analysis.steps import Steps
-from shmtrace.columns import Columns, Ints
+from shmtrace.columns import Columns
 from shmtrace.files import StrPath, replacing
 from shmtrace.report import words
 from shmtrace.report.html import charts, findings
 from shmtrace.report.html.markup import Cell, Content, Markup, asset, join, table, tag
 from shmtrace.report.html.paints import Paints
 from shmtrace.report.html.timeline import Timeline, cut, window
-from shmtrace.report.summary import Limits, summarize
+from shmtrace.report.summary import Limits, Nested, summarize
 from shmtrace.units import counted, format_duration
 
 _MOST_NAMES = 1000  # in a table, of all hosts together
@@ -39,20 +35,13 @@ class _Report:
 
     def __init__(self, columns: Columns) -> None:
         self._columns, self._paints = columns, Paints(columns)
+        self._nested = Nested(columns)
         names = max(10, _MOST_NAMES // max(len(columns.hosts), 1))
-        self.summary = summarize(columns, Limits(names=names, steps=0, processes=10, spans=16))
+        self.summary = summarize(columns, Limits(names=names, steps=0, processes=10, spans=16), self._nested)
         self._origin = min((each.start_ns for each in columns.recordings), default=0)
         self.data: dict[str, Any] = {"timeline": None, "steps": [], "histograms": [], "counters": []}
         if len(columns.events):
             self.data["window"] = [time - self._origin for time in window(columns)]
-
-    @cached_property
-    def _nesting(self) -> Nesting:
-        return nest(self._columns.events)
-
-    @cached_property
-    def _self_ns(self) -> Ints:
-        return self._nesting.self_ns(self._columns.events)
 
     def sections(self) -> Iterator[Markup]:
         yield tag("section", findings.cards(self.summary), id="findings")
@@ -65,7 +54,7 @@ class _Report:
             )
 
     def _timeline(self) -> Iterator[Markup]:
-        timeline = Timeline(self._columns, self._paints, lambda: self._self_ns, self._origin)
+        timeline = Timeline(self._columns, self._paints, self._nested.self_ns, self._origin)
         self.data["timeline"] = timeline.data()
         if not self.data["timeline"]:
             return
@@ -90,9 +79,9 @@ class _Report:
         )
 
     def _steps(self) -> Iterator[Markup]:
-        if not len(spans := step_spans(self._columns)):
+        if not (steps := self._nested.steps):
             return
-        steps, content = Steps(self._columns, spans, self._nesting, self._self_ns), []
+        content = []
         hosts = [(at, name, host.step_totals) for at, (name, host) in enumerate(self.summary.hosts.items())]
         stepped = sorted(((at, name, totals) for at, name, totals in hosts if totals), key=lambda h: -h[2].p50_ns)
         for at, name, totals in stepped[:_MOST_STEP_CHARTS]:

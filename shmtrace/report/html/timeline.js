@@ -4,6 +4,7 @@
 
 const MOST_DRAWN = 1200;
 const COLUMNS = 400; // of the heat map
+const MOVES = { in: [1 / 3, 0], out: [3, 0], earlier: [1, -0.5], later: [1, 0.5], reset: [Infinity, 0] };
 const SHADES = 4;
 const DEATH = "#c92a2a";
 const TERMINATED = "#3d4650";
@@ -51,7 +52,7 @@ class Timeline {
 
   move(how) {
     const [from, to] = this.range;
-    const [scale, shift] = { in: [1 / 3, 0], out: [3, 0], earlier: [1, -0.5], later: [1, 0.5], reset: [Infinity, 0] }[how];
+    const [scale, shift] = MOVES[how];
     const length = Math.min((to - from) * scale, this.whole[1] - this.whole[0]);
     const wanted = (from + to) / 2 + shift * length - length / 2;
     const start = Math.max(this.whole[0], Math.min(wanted, this.whole[1] - length));
@@ -212,11 +213,13 @@ class Timeline {
     const [drawn, narrow] = this.inView(range);
     const traces = [this.barTrace(drawn, range), this.deathTrace()];
     if (narrow.length || this.cells) traces.push(this.heatTrace(narrow, range));
-    const xaxis = axis({ range: range.map((ns) => ns / this.size), ticksuffix: ` ${this.unit}`, side: "top" });
+    const xaxis = axis({ range: range.map((ns) => ns / this.size), ticksuffix: ` ${this.unit}`, side: "top", ticks: "" });
     const yaxis = axis({
       range: [this.slots, 0],
       fixedrange: true,
       showgrid: false,
+      automargin: true,
+      ticks: "",
       tickvals: this.rows.map((row) => row.top + 0.5),
       ticktext: this.rows.map((row, at) => this.rowLabel(row, this.rows[at - 1])),
       ticklabelstandoff: 6,

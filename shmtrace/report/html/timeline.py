@@ -5,7 +5,6 @@ begins, so that it lies under the spans around it. All other spans are summed in
 """
 
 from collections import Counter
-from collections.abc import Callable
 from itertools import repeat
 from typing import Any
 
@@ -65,7 +64,7 @@ def _first_free_slots(row: Ints, start: Ints, end: Ints, most: int) -> Ints:
 
 
 class Timeline:
-    def __init__(self, columns: Columns, paints: Paints, self_ns: Callable[[], Ints], origin_ns: int) -> None:
+    def __init__(self, columns: Columns, paints: Paints, self_ns: Ints, origin_ns: int) -> None:
         self._columns, self._events, self._paints, self._self_ns = columns, columns.events, paints, self_ns
         self._origin, self._endings = origin_ns, Endings(columns)
         self._is_own = columns.is_own(columns.events)
@@ -184,7 +183,7 @@ class Timeline:
         texts = map(with_arguments, repeat(""), categories, argument_dicts(columns, bars[told]))
         arguments = {at: cut(text.strip()) for at, text in zip(told.tolist(), texts, strict=True) if text}
         if len(bars) > _MOST_TOLD and len(columns.arguments):
-            self.notes.append(f"The {_MOST_TOLD:,} longest spans have their arguments here.")
+            self.notes.append(f"The {_MOST_TOLD:,} longest spans have their arguments here; the others do not.")
         return {
             "names": [*(cut(columns.names[name]) for name in names.tolist()), "(one of the rarest names)"],
             "name": number[some.name].tolist(),
@@ -198,7 +197,7 @@ class Timeline:
 
     def _cells(self, rest: Mask, rows: int, bars: int) -> dict[str, Any]:
         """For each row and cell: the percentage that these spans' self time fills, and the paints that fill most."""
-        events, self_ns, (first, last) = self._events, self._self_ns(), window(self._columns)
+        events, self_ns, (first, last) = self._events, self._self_ns, window(self._columns)
         count = min(_MOST_CELLS_IN_ROW, _MOST_CELLS // rows)
         width = (last - first) / count
         sizes = {"phase": len(PHASES), "name": len(self._paints.names) + 1}
@@ -221,9 +220,10 @@ class Timeline:
         filled = {by: each.reshape(-1, rows, count + 2).cumsum(axis=2)[:, :, :count] for by, each in changes.items()}
         percent = np.ceil(np.clip(filled["phase"].sum(axis=0) * 100 - 1e-7, 0, 100)).astype(np.int64)
         most = {by: each.argmax(axis=0) * (percent > 0) for by, each in filled.items()}
-        self.notes.append(
+        self.notes.insert(
+            0,
             f"Aggregated: {counted(bars, 'span')} drawn one by one. The other {np.count_nonzero(rest):,}, which are "
-            f"shorter or lie deeper, are summed in cells of {format_duration(width)} at the foot of each row."
+            f"shorter or lie deeper, are summed in cells of {format_duration(width)} at the foot of each row.",
         )
         return {
             "start": first - self._origin,
