@@ -219,17 +219,17 @@ class Nested:
         self._columns = columns
 
     @cached_property
-    def _nesting(self) -> Nesting:
+    def nesting(self) -> Nesting:
         return nest(self._columns.events)
 
     @cached_property
     def self_ns(self) -> Ints:
-        return self._nesting.self_ns(self._columns.events)
+        return self.nesting.self_ns(self._columns.events)
 
     @cached_property
     def steps(self) -> Steps | None:
         spans = step_spans(self._columns)
-        return Steps(self._columns, spans, self._nesting, self.self_ns) if len(spans) else None
+        return Steps(self._columns, spans, self.nesting, self.self_ns) if len(spans) else None
 
 
 def summarize(columns: Columns, limits: Limits | None = None, nested: Nested | None = None) -> Summary:

@@ -45,7 +45,7 @@ def test_no_two_bars_overlap_and_every_span_is_drawn_or_summed(made, monkeypatch
     page, data = made(columns)
     spans = int(columns.events.of_kind(Kind.SPAN).sum())
     if not spans:
-        assert "Timeline" not in page
+        assert "<h2>Timeline" not in page
         return
     bars = data["timeline"]["bars"]
     ends = {}

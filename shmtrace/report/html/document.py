@@ -54,7 +54,7 @@ class _Report:
             )
 
     def _timeline(self) -> Iterator[Markup]:
-        timeline = Timeline(self._columns, self._paints, self._nested.self_ns, self._origin)
+        timeline = Timeline(self._columns, self._paints, self._nested.nesting, self._origin)
         self.data["timeline"] = timeline.data()
         if not self.data["timeline"]:
             return

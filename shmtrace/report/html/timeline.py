@@ -13,6 +13,7 @@ import numpy as np
 from shmtrace.analysis.arguments import argument_dicts
 from shmtrace.analysis.deaths import Endings
 from shmtrace.analysis.groups import blocks
+from shmtrace.analysis.nesting import Nesting
 from shmtrace.columns import Columns, Flag, Ints, Kind, Mask
 from shmtrace.report import words
 from shmtrace.report.html.paints import COLLECTING, OTHER, OWN, PHASE_COLOURS, PHASES, Paints, phase_of_hook
@@ -64,8 +65,8 @@ def _first_free_slots(row: Ints, start: Ints, end: Ints, most: int) -> Ints:
 
 
 class Timeline:
-    def __init__(self, columns: Columns, paints: Paints, self_ns: Ints, origin_ns: int) -> None:
-        self._columns, self._events, self._paints, self._self_ns = columns, columns.events, paints, self_ns
+    def __init__(self, columns: Columns, paints: Paints, nesting: Nesting, origin_ns: int) -> None:
+        self._columns, self._events, self._paints, self._nesting = columns, columns.events, paints, nesting
         self._origin, self._endings = origin_ns, Endings(columns)
         self._is_own = columns.is_own(columns.events)
         self._phase_of_name = np.zeros(len(columns.names), np.int64)  # where it is the hooks'
@@ -195,9 +196,14 @@ class Timeline:
             "arguments": arguments,
         }
 
+    def _lines(self, spans: Ints, row: Ints, rows: int) -> dict[str, Ints]:
+        """For each way of colouring, the line of cells that each span adds to: there is one for a paint and a row."""
+        paints = {"phase": self._phases(spans), "name": self._paints.rank[self._events.name[spans]]}
+        return {by: paint * rows + row for by, paint in paints.items()}
+
     def _cells(self, rest: Mask, rows: int, bars: int) -> dict[str, Any]:
         """For each row and cell: the percentage that these spans' self time fills, and the paints that fill most."""
-        events, self_ns, (first, last) = self._events, self._self_ns, window(self._columns)
+        events, parents, (first, last) = self._events, self._nesting.parent_rows(self._events), window(self._columns)
         count = min(_MOST_CELLS_IN_ROW, _MOST_CELLS // rows)
         width = (last - first) / count
         sizes = {"phase": len(PHASES), "name": len(self._paints.names) + 1}
@@ -207,16 +213,17 @@ class Timeline:
             at = np.flatnonzero(rest[block]) + block.start
             row, start, end = self._row_of[events.thread[at]], events.start_ns[at], events.end_ns[at]
             used[row] = True
-            share = self_ns[at] / np.maximum(end - start, 1)
-            paints = {"phase": self._phases(at), "name": self._paints.rank[events.name[at]]}
-            lines = {by: (paint * rows + row) * (count + 2) for by, paint in paints.items()}
-            for time, step in ((start, share), (end, -share)):
+            inner = np.flatnonzero((parents[at] >= 0) & rest[parents[at]])  # these take their time from their parents
+            own, outer = self._lines(at, row, rows), self._lines(parents[at[inner]], row[inner], rows)
+            for time, step in ((start, 1.0), (end, -1.0)):
                 place = np.clip((time - first) / width, 0, count)
                 cell = place.astype(np.int64)
                 later = step * (place - cell)
-                for by, line in lines.items():
-                    np.add.at(changes[by], line + cell, step - later)
-                    np.add.at(changes[by], line + cell + 1, later)
+                for by, change in changes.items():
+                    for line, part, sign in ((own[by], slice(None), 1), (outer[by], inner, -1)):
+                        index = line * (count + 2) + cell[part]
+                        np.add.at(change, index, sign * (step - later[part]))
+                        np.add.at(change, index + 1, sign * later[part])
         filled = {by: each.reshape(-1, rows, count + 2).cumsum(axis=2)[:, :, :count] for by, each in changes.items()}
         percent = np.ceil(np.clip(filled["phase"].sum(axis=0) * 100 - 1e-7, 0, 100)).astype(np.int64)
         most = {by: each.argmax(axis=0) * (percent > 0) for by, each in filled.items()}
