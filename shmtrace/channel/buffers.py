@@ -3,14 +3,16 @@
 import contextlib
 import errno
 import os
-
-import posix_ipc
+import warnings
 
 from shmtrace._native import reader
 from shmtrace.channel import names
 from shmtrace.channel.control import Channel
 from shmtrace.errors import Error, NoSharedMemory
 from shmtrace.units import format_size
+
+with warnings.catch_warnings(action="ignore"):  # a free-threaded Python says that it switches the GIL on for this
+    import posix_ipc
 
 DEFAULT_SIZE = 64 << 20
 _CLOCK_SOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
