@@ -6,7 +6,7 @@ import numpy as np
 
 from shmtrace.columns import Ints
 
-_FAR = 2.0**56  # readings further than this from the recording are damaged, and are held here
+_FAR = 2**56  # a reading further than this from the recording is damaged, and is held here
 
 
 class Clock:
@@ -17,22 +17,24 @@ class Clock:
         for pair in sorted(pairs, key=lambda pair: pair[1]):
             if not rising or (pair[0] > rising[-1][0] and pair[1] > rising[-1][1]):
                 rising.append(pair)
-        self.latest, latest_ns = rising[-1]  # counted from here, so that doubles hold recent times exactly
-        self._epoch_offset_ns, self._latest_ns = epoch_offset_ns, latest_ns + epoch_offset_ns
-        readings = [float(reading - self.latest) for reading, _ in rising]
-        times = [float(ns - latest_ns) for _, ns in rising]
-        rate = times[0] / readings[0] if readings[0] else 1.0
-        self._readings = np.array([readings[0] - _FAR / rate, *readings, _FAR / rate])
-        self._times = np.array([times[0] - _FAR, *times, _FAR])
-        self._first, self._rate = readings[0], rate
+        self.latest, self._epoch_offset_ns = rising[-1][0], epoch_offset_ns
+        readings, times = np.array(rising, np.int64).T
+        overall = (times[-1] - times[0]) / (readings[-1] - readings[0]) if len(rising) > 1 else 1.0
+        # Stretch i lies before pair i, and is measured from the pair before it; the first, from the first pair.
+        self._bounds = readings
+        self._readings = np.concatenate([readings[:1], readings])
+        self._times = np.concatenate([times[:1], times]) + epoch_offset_ns
+        self._rates = np.concatenate([[overall], np.diff(times) / np.diff(readings), [overall]])
 
     def to_epoch(self, readings: Ints) -> Ints:
-        since = (readings - self.latest).astype(np.float64)
-        times = np.interp(since, self._readings, self._times)
-        if len(since) and since.min() < self._first:  # measured from the far point, these would lose their last digits
-            early = (since < self._first) & (since > self._readings[0])
-            times[early] = self._times[1] + (since[early] - self._first) * self._rate
-        epoch: Ints = np.rint(times, out=times).astype(np.int64) + self._latest_ns
+        since: Ints = np.clip(readings, self._bounds[0] - _FAR, self._bounds[-1] + _FAR)
+        if not len(since):
+            return since
+        first, last = self._bounds.searchsorted([since.min(), since.max()], side="right")
+        stretch = first if first == last else self._bounds.searchsorted(since, side="right")  # mostly it is just one
+        since -= self._readings[stretch]
+        epoch: Ints = (since * self._rates[stretch]).astype(np.int64)
+        epoch += self._times[stretch]
         return epoch
 
     def one_to_epoch(self, reading: int) -> int:
