@@ -63,8 +63,7 @@ static void write_event(uint32_t number) {
         st_mark(writer, ST_INSTANT, 1, &label, 0, &extras);
         return;
     }
-    if (shape != PLAIN || !st_begin_fast(writer, st_state(), &span, 1, &label))
-        st_begin(writer, &span, 0, 1, &label, &extras);
+    if (shape != PLAIN || !st_begin_fast(writer, &span, 1, &label)) st_begin(writer, &span, 0, 1, &label, &extras);
     if (span.id && shape == HANDED)
         hand_over(memcpy(malloc(sizeof span), &span, sizeof span));
     else if (span.id && !st_end_fast(writer, &span))
