@@ -3,7 +3,7 @@
     python tools/cpython_pool_tests.py                 # all of them: a long run
     python tools/cpython_pool_tests.py --match Pool --suite test_multiprocessing_fork
 
-It needs an interpreter that has its `test` package: pyenv's and python.org's do, and Debian's with
+It needs an interpreter that has its `test` package, as a build from source does, and Debian's with
 libpython3.X-testsuite. The exit status is 1 if any test's outcome differs, or if the traced run recorded no task.
 """
 
@@ -34,7 +34,7 @@ def cases(suite):
 
 def run_here(suite, matches, out):
     """Write the outcome of each test. The tests are loaded and run by unittest, in this process."""
-    loaded = unittest.defaultTestLoader.loadTestsFromName(f"test.{suite}")
+    loaded = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(f"test.{suite}"))
     chosen = [case for case in cases(loaded) if any(match in case.id() for match in matches)]
     outcomes = {case.id(): "ok" for case in chosen}
     result = unittest.TextTestRunner(stream=sys.stdout).run(unittest.TestSuite(chosen))
@@ -78,8 +78,9 @@ def main():
     suites, matches = options.suite or SUITES, options.match or MATCHES
     if options.child:
         return run_here(suites[0], matches, options.child)
-    if not importlib.util.find_spec("test") or not importlib.util.find_spec("test._test_multiprocessing"):
-        sys.exit(f"{sys.executable} came without CPython's tests; use an interpreter that has them")
+    for package in ("test", *(f"test.{suite.partition('.')[0]}" for suite in suites)):
+        if not importlib.util.find_spec(package):
+            sys.exit(f"{sys.executable} has no module {package}; use an interpreter that came with CPython's tests")
     same = []
     for suite in suites:
         with tempfile.TemporaryDirectory() as folder:
