@@ -22,7 +22,7 @@ def score_shared(key):
 
 
 if __name__ == "__main__":
-    table = {key: f"{key:>25}" for key in range(100_000)}
+    table = {key: f"{key:>100}" for key in range(30_000)}
     if "--fixed" in sys.argv:
         with Pool(2, initializer=keep, initargs=(table,)) as pool:
             print(sum(pool.imap(score_shared, range(100))))

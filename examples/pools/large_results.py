@@ -4,11 +4,11 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-ROWS = [(row, float(row)) for row in range(100_000)]
+ROWS = [(row, float(row)) for row in range(30_000)]
 
 
 def load(part):
-    time.sleep(0.02)
+    time.sleep(0.01)
     return ROWS
 
 

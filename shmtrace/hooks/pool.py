@@ -8,6 +8,7 @@ already in the pipe are known when the level is raised.
 from __future__ import annotations
 
 import threading
+import weakref
 from functools import partial
 from time import monotonic_ns
 from types import FunctionType
@@ -151,7 +152,8 @@ def _populating(pool: Any) -> None:
     if pool._state == "INIT":
         owner = Owner(type(pool).__name__, pool._processes)
         TICKETS[pool._inqueue] = (owner.pool,)
-        pool._quick_put, pool._quick_get = _ends(owner, pool._quick_put, pool._quick_get, pool._cache)
+        results = weakref.proxy(pool._cache)  # it holds a pipe, and without the GIL only a collection frees a hook
+        pool._quick_put, pool._quick_get = _ends(owner, pool._quick_put, pool._quick_get, results)
         pool._shmtrace = owner
 
 

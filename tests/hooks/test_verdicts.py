@@ -24,7 +24,7 @@ def faults(run):
     [
         ("straggler", "straggler", "task 72 (convert, item 72) ran 1."),
         ("large_arguments", "large arguments", "MiB a task"),
-        ("large_results", "large results", "MiB a task"),
+        ("large_results", "large results", "KiB a task"),
         ("small_tasks", "small tasks", "8,000 tasks of digit_sum"),
         ("slow_feeding", "slow feeding", "gave 4 workers only 48 tasks"),
         ("start_up", "start-up", "The pool was made 10 times"),
