@@ -63,7 +63,8 @@ static inline int shmtrace_import(void) {
     const struct shmtrace_api *api = (const struct shmtrace_api *)PyCapsule_Import(SHMTRACE_CAPSULE, 0);
     if (!api) return -1;
     if (api->version < SHMTRACE_API_VERSION) {
-        PyErr_Format(PyExc_ImportError, "this module needs version %d of shmtrace's C interface, and found %u; upgrade shmtrace",
+        PyErr_Format(PyExc_ImportError,
+                     "this module needs version %d of shmtrace's C interface, and found %u; upgrade shmtrace",
                      SHMTRACE_API_VERSION, api->version);
         return -1;
     }
@@ -110,14 +111,14 @@ namespace shmtrace {
 
 /* A span from its construction until end() or its destruction. */
 class Span {
-public:
+  public:
     explicit Span(shmtrace_name &name, unsigned level = 1) noexcept { shmtrace_begin(&span_, &name, level); }
     Span(const Span &) = delete;
     Span &operator=(const Span &) = delete;
     ~Span() { end(); }
     void end() noexcept { shmtrace_end(&span_); }
 
-private:
+  private:
     shmtrace_span span_;
 };
 

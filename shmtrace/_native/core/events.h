@@ -77,7 +77,8 @@ ST_HOT void st_open_span(struct st_writer *writer, struct st_span *span, uint64_
 }
 
 /* Begins a span with no arguments, whose level has passed the gate. False: use st_admit and st_begin. */
-ST_HOT bool st_begin_fast(struct st_writer *writer, struct st_span *span, unsigned level, const struct st_label *label) {
+ST_HOT bool st_begin_fast(struct st_writer *writer, struct st_span *span, unsigned level,
+                          const struct st_label *label) {
     bool use_counter = writer->use_counter; /* before any atomic load, so that a caller's test of it carries over */
     uint64_t index = st_cached_index(writer, label);
     if (st_unlikely(writer->ready_era != st_era(st_state()) || !index || !writer->free_entries)) return false;

@@ -4,6 +4,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <errno.h>
 #include <stdatomic.h>
 #include <sys/types.h>
 #include <time.h>

@@ -1,6 +1,4 @@
 /* shmtrace._native.writer: all that a traced process runs. */
-#include <errno.h>
-
 #include "binding.h"
 
 struct constants constants;

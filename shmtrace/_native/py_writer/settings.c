@@ -1,6 +1,4 @@
 /* The channel, its level, and what the process says of itself. */
-#include <errno.h>
-
 #include "../core/control.h"
 #include "binding.h"
 
