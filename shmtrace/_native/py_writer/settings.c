@@ -1,6 +1,7 @@
 /* The channel, its level, and what the process says of itself. */
-#include "../core/control.h"
 #include "binding.h"
+
+#include "../core/control.h"
 
 static PyObject *use_channel(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name;
