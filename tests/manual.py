@@ -11,7 +11,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def run_page(lab, page):
-    """Runs each `sh` and `python` block; one that opens with `# name.py` is saved as that. Gives all that is printed."""
+    """Runs each `sh` and `python` block, but saves one that opens with `# name.py`. Gives all that is printed."""
     shutil.copytree(ROOT / "examples", lab.directory / "examples")
     env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     blocks, printed = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S), ""

@@ -12,5 +12,5 @@ make_venv() {
 }
 
 install() {
-    python -m pip install --quiet --disable-pip-version-check "$@"
+    python -m pip install --quiet --quiet --disable-pip-version-check "$@"
 }
