@@ -152,7 +152,7 @@ def _populating(pool: Any) -> None:
     if pool._state == "INIT":
         owner = Owner(type(pool).__name__, pool._processes)
         TICKETS[pool._inqueue] = (owner.pool,)
-        results = weakref.proxy(pool._cache)  # it holds a pipe, and without the GIL only a collection frees a hook
+        results: Any = weakref.proxy(pool._cache)  # it holds a pipe; without the GIL only a collection frees a hook
         pool._quick_put, pool._quick_get = _ends(owner, pool._quick_put, pool._quick_get, results)
         pool._shmtrace = owner
 
