@@ -16,10 +16,10 @@ from dataclasses import asdict
 
 from shmtrace._native import reader
 from shmtrace.collector.frames import Facts
+from shmtrace.collector.launch import detach, last_words, launch, let_starter_go
 from shmtrace.collector.options import Options
 from shmtrace.errors import Busy, Error
 
-_START = "import sys; sys.path += sys.argv[2:]; from shmtrace.collector.detached import main; main(int(sys.argv[1]))"
 _STOP = b"s"
 
 
@@ -31,27 +31,15 @@ class Detached:
     """The starter's end."""
 
     def __init__(self, job: Facts) -> None:
-        import subprocess
-
         self._owner = os.getpid()
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(None)
         self._lines = self._socket.makefile("rb")
-        with theirs:
-            command = [sys.executable, "-P", "-c", _START, str(theirs.fileno()), *map(os.path.abspath, sys.path)]
-            started = subprocess.run(
-                command,
-                env=os.environ | {"SHMTRACE_DISABLE": "1"},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
         try:
+            with theirs:
+                started = launch(__name__, [str(theirs.fileno())], pass_fds=[theirs.fileno()])
             if started.returncode:
-                last_words = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-                raise Error(f"the collector could not be started with {sys.executable}: {last_words}")
+                raise Error(f"the collector could not be started with {sys.executable}: {last_words(started)}")
             self._socket.sendall(json.dumps(job).encode() + b"\n")
             self.begun = self.answer()
         except BaseException:
@@ -156,12 +144,10 @@ def _work(starter: _Starter) -> None:
             session.finish()
 
 
-def main(fd: int) -> None:
-    if os.fork():
-        os._exit(0)
-    os.dup2(1, 2)  # its starter reads stderr to the end
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    starter = _Starter(fd)
+def main(fd: str) -> None:
+    detach()
+    let_starter_go()
+    starter = _Starter(int(fd))
     try:
         _work(starter)
         starter.tell({})

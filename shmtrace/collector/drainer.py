@@ -17,7 +17,7 @@ from shmtrace.collector.spool import HeldSpool, Manifest, Spool
 _ACCOUNTS_S = 1.0  # how often clocks and drops are noted
 _PRUNING_S = 10.0
 _SEGMENTS_IN_WINDOW = 4
-_VIEW_STARTS = 10_000
+VIEW_STARTS = 10_000
 
 
 def _size(total: int | list[object]) -> int:
@@ -77,7 +77,7 @@ class Drainer:
         return self.events != events
 
     def write_view(self) -> None:
-        self._spool.write_view(self._cut(settle_ms=50), self._waiting.waiting(_VIEW_STARTS))
+        self._spool.write_view(self._cut(settle_ms=50), self._waiting.waiting(VIEW_STARTS))
 
     def write_end(self) -> None:
         self._facts["end"] = self._cut(settle_ms=2000)

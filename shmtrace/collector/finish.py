@@ -12,8 +12,9 @@ from shmtrace.analysis.builder import ColumnsBuilder
 from shmtrace.collector import frames
 from shmtrace.collector.clock import Clock
 from shmtrace.collector.frames import Facts, FrameReader
+from shmtrace.collector.labels import split_label
 from shmtrace.collector.ledger import Ledger
-from shmtrace.collector.rows import ARGUMENT_ROW, EVENT_ROW, LabelIndex, Rows, split_label
+from shmtrace.collector.rows import ARGUMENT_ROW, EVENT_ROW, LabelIndex, Rows
 from shmtrace.collector.spool import Spool
 from shmtrace.collector.tables import Tables
 from shmtrace.columns import (

@@ -8,8 +8,6 @@ import contextlib
 import fcntl
 import json
 import os
-import signal
-import subprocess
 import sys
 import weakref
 from dataclasses import asdict
@@ -17,10 +15,10 @@ from typing import BinaryIO
 
 from shmtrace.collector import start
 from shmtrace.collector.detached import on_signals_to_stop
+from shmtrace.collector.launch import detach, last_words, launch, let_starter_go
 from shmtrace.collector.options import Options
 from shmtrace.errors import Error
 
-_START = "import sys; sys.path += sys.argv[3:]; from shmtrace.collector.leased import main; main(*sys.argv[1:3])"
 _held: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
 
 
@@ -49,16 +47,9 @@ class Lease:
 
     def start_collector(self, options: Options) -> None:
         """Returns once it is recording. What a dead collector left on the channel is saved first."""
-        job = [self._file.name, json.dumps(asdict(options))]
-        started = subprocess.run(
-            [sys.executable, "-P", "-c", _START, *job, *map(os.path.abspath, sys.path)],
-            env=os.environ | {"SHMTRACE_DISABLE": "1"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            start_new_session=True,
-        )
+        started = launch(__name__, [self._file.name, json.dumps(asdict(options))])
         if not started.stdout.endswith(b"recording\n"):
-            raise Error(started.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "the collector died")
+            raise Error(last_words(started) or "the collector died")
 
     def give_up(self) -> bool:
         """Whether it was the last."""
@@ -67,9 +58,7 @@ class Lease:
 
 
 def main(lease: str, options: str) -> None:
-    if os.fork():
-        os._exit(0)
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    detach()
     signalled = on_signals_to_stop()
     with contextlib.ExitStack() as stack:
         try:
@@ -80,7 +69,6 @@ def main(lease: str, options: str) -> None:
         os.chdir("/")
         with contextlib.suppress(BrokenPipeError):  # its starter has died already
             os.write(1, b"recording\n")
-        for output in (1, 2):  # its starter reads both to the end
-            os.dup2(0, output)
+        let_starter_go()
         session.record(lambda: signalled() or _is_alone(file))
         session.finish()

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 from shmtrace._native import reader
 from shmtrace.channel.control import Channel
 from shmtrace.collector import client
-from shmtrace.collector.drainer import _VIEW_STARTS
+from shmtrace.collector.drainer import VIEW_STARTS
 from shmtrace.collector.frames import Facts
 from shmtrace.collector.labels import split_label
 from shmtrace.collector.post import Post
@@ -180,7 +180,7 @@ class Watcher:
             if row["type"] != reader.TRACK:
                 key = self.label(row["key"], inline).decode(errors="replace")
                 rows[row["event"]].args[key] = _value(row["type"], row["value"], texts)
-        if len(rows) + ends >= _VIEW_STARTS:
+        if len(rows) + ends >= VIEW_STARTS:
             seen.complete = False
-            seen.notes.append(f"Over {_VIEW_STARTS:,} spans are open, and some are missing here; a snapshot has all.")
+            seen.notes.append(f"Over {VIEW_STARTS:,} spans are open, and some are missing here; a snapshot has all.")
         return {span.id: span for span in rows}

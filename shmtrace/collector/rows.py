@@ -8,18 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shmtrace._native import reader
-from shmtrace.columns import DEFAULT_CATEGORY, Ints, Mask
+from shmtrace.columns import Ints, Mask
 
 EVENT_ROW, ARGUMENT_ROW = (
     np.dtype([(name, dtype) for name, dtype in (field.split(":") for field in fields.split())])
     for fields in (reader.EVENT_FIELDS, reader.ARGUMENT_FIELDS)
 )
-
-
-def split_label(label: bytes) -> tuple[str, str]:
-    """An event's category and name."""
-    category, separator, name = label.rpartition(bytes([reader.LABEL_SEPARATOR]))
-    return category.decode(errors="replace") if separator else DEFAULT_CATEGORY, name.decode(errors="replace")
 
 
 @dataclass
