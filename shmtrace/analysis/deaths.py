@@ -9,11 +9,13 @@ import numpy as np
 from shmtrace.analysis.arguments import argument_dicts
 from shmtrace.analysis.endings import endings
 from shmtrace.analysis.rows import KIND_NAMES
-from shmtrace.columns import OWN_CATEGORY, Columns, Fate, Flag, Ints, Kind, Process, Value
+from shmtrace.columns import OWN_CATEGORY, Columns, Fate, Flag, Ints, Kind, Mask, Process, Value
+from shmtrace.hook_events import START_UP, UNPICKLE_TASK
 
 LAST_EVENTS = 5
 _SIGNALS = {each.value: each.name for each in signal.Signals}
 _ASKED_TO_STOP = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_STUCK_NS = 10**9
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +91,13 @@ def _died_of_it(process: Process) -> bool:
     return process.fate != "killed" or process.status in (signal.SIGTERM, signal.SIGKILL)
 
 
+def _are_between_tasks(columns: Columns, rows: Ints) -> Mask:
+    """A pool that closes may catch a worker just starting, or reading the message that tells it to leave."""
+    spans = columns.events.take(rows)
+    names = [number for number in np.unique(spans.name).tolist() if columns.names[number] in (START_UP, UNPICKLE_TASK)]
+    return columns.is_own(spans) & np.isin(spans.name, names) & (spans.end_ns - spans.start_ns < _STUCK_NS)
+
+
 class Endings:
     """`deaths` and `survivors` are numbers of processes, the most telling first."""
 
@@ -100,10 +109,12 @@ class Endings:
         # The hooks' activities are tasks in queues, which the account of pools tells of.
         self._open = rows[~(unfinished.flagged(Flag.ACTIVITY) & columns.is_own(unfinished))]
         surely_open = self._open[events.flags[self._open] & int(Flag.END_UNKNOWN) == 0]
-        busy = set(self._process_of_thread[events.thread[surely_open]].tolist())
         ended = _with_parents_word(columns)
         self.processes = processes = [process for process, _ in ended]
         self.terminated = [terminated for _, terminated in ended]
+        owners = self._process_of_thread[events.thread[surely_open]]
+        let_go = np.array(self.terminated, bool)[owners] & _are_between_tasks(columns, surely_open)
+        busy = set(owners[~let_go].tolist())
         self.how = [_how(*each) for each in ended]
         gravity = [_gravity(*each, number in busy) for number, each in enumerate(ended)]
         self.deaths = sorted(np.flatnonzero(gravity).tolist(), key=lambda n: (-gravity[n], processes[n].end_ns or 0))

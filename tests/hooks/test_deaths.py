@@ -76,6 +76,24 @@ def test_task_of_a_stuck_worker_is_terminated_and_no_death(tmp_path):
     assert run.summary["pools"][0]["verdict"] not in ("healthy", "died")
 
 
+@pytest.mark.parametrize(("seconds", "is_told"), [(0, False), (1.2, True)])
+def test_worker_terminated_in_its_initializer_is_a_death_only_if_it_was_stuck(tmp_path, seconds, is_told):
+    source = f"""
+        import multiprocessing, time
+
+        def start():
+            began.release(), time.sleep(600)
+
+        context = multiprocessing.get_context("fork")
+        began = context.Semaphore(0)
+        with context.Pool(1, start):
+            began.acquire(), time.sleep({seconds})
+    """
+    run = traced(tmp_path, script(tmp_path, source))
+    assert run.trace.stats()["worker start-up"].unfinished == 1
+    assert ("was terminated by its parent" in run.report) == is_told
+
+
 def test_ps_names_the_task_of_a_hung_worker(tmp_path):
     source = """
         import os, subprocess, sys, time
