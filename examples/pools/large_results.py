@@ -4,7 +4,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-ROWS = [(row, float(row)) for row in range(30_000)]
+ROWS = [(row, float(row)) for row in range(150_000)]
 
 
 def load(part):
@@ -23,6 +23,6 @@ def load_and_total(part):
 if __name__ == "__main__":
     with ProcessPoolExecutor(2) as executor:
         if "--fixed" in sys.argv:
-            print(sum(executor.map(load_and_total, range(60))))
+            print(sum(executor.map(load_and_total, range(40))))
         else:
-            print(sum(map(total, executor.map(load, range(60)))))
+            print(sum(map(total, executor.map(load, range(40)))))

@@ -21,6 +21,7 @@ _LARGE_BYTES = 32 << 10
 _LARGE_PICKLE_NS = 1_000_000
 _SMALL_RUN_NS = 2_000_000
 _MANY_CALLS = 5
+_SLOW_HANDOVER_NS = 2_000_000  # a parent with nothing else to do passes on a small task in a tenth of this
 
 
 @dataclass
@@ -62,6 +63,7 @@ class Judge:
         self._calls = np.setdiff1d(table.submitted[self._ran], [NONE])
         self._core_wait_ns = int(table.core_wait_ns[self._ran].sum())
         self._cpu_ns = int(table.cpu_ns[self._ran].sum())
+        self._large = dict(self._large_messages())
 
         # Idle time whose true cause is another than the moment suggests.
         budget = self._budget
@@ -72,6 +74,24 @@ class Judge:
             self._starting_ns, self._delivering_ns = self._starting_ns + self._delivering_ns, 0
         if len(self._calls) >= 100 and float(np.diff(self._calls).mean()) < 500_000:  # submitting as fast as it can
             self._delivering_ns, self._unfed_ns = self._delivering_ns + self._unfed_ns, 0
+        self._held_up_ns = 0
+        if not self._large and self._delivering_ns > _SLOW_HANDOVER_NS * len(self._ran) * pool.workers:
+            self._held_up_ns, self._delivering_ns = self._delivering_ns, 0
+            self._unfed_ns += self._held_up_ns
+
+    def _large_messages(self) -> Iterator[tuple[str, tuple[float, float]]]:
+        """Arguments and results, if they are large, with their mean bytes and time of pickling."""
+        table, ran = self._table, self._ran
+        sides = {
+            "arguments": (table.pickle_task, table.unpickle_task),
+            "results": (table.pickle_result, table.unpickle_result),
+        }
+        sizes = {side: _mean(first.size[ran]) for side, (first, _) in sides.items()}
+        for side, (first, second) in sides.items():
+            spent = first.duration[ran] + second.duration[ran]
+            is_slow = lower_median(spent) >= max(_LARGE_PICKLE_NS, self._typical_ns / 10)
+            if is_slow or sizes[side] >= max(_LARGE_BYTES, max(sizes.values()) / 4):
+                yield side, (sizes[side], _mean(spent))
 
     def _share(self, ns: int) -> float:
         return ns / max(self._budget.capacity_ns, 1)
@@ -103,36 +123,24 @@ class Judge:
     def _overhead(self) -> Iterator[Finding]:
         if not self._matters(lost := self._budget.pickling_ns + self._delivering_ns, _OVERHEAD_SHARE):
             return
-        table, ran, share = self._table, self._ran, self._share(lost)
-        sides = {
-            "arguments": (table.pickle_task, table.unpickle_task),
-            "results": (table.pickle_result, table.unpickle_result),
-        }
-        sizes = {side: _mean(first.size[ran]) for side, (first, _) in sides.items()}
-        spent = {side: first.duration[ran] + second.duration[ran] for side, (first, second) in sides.items()}
-        large = [
-            side
-            for side in sides
-            if (sizes[side] >= _LARGE_BYTES and 4 * sizes[side] >= max(sizes.values()))
-            or lower_median(spent[side]) >= max(_LARGE_PICKLE_NS, self._typical_ns / 10)
-        ]
-        for side in large:
+        share = self._share(lost)
+        for side, (size, spent_ns) in self._large.items():
             yield Finding(
                 f"large {side}",
                 share,
-                f"Large {side}: {format_size(sizes[side])} a task, and {format_duration(_mean(spent[side]))} of "
+                f"Large {side}: {format_size(size)} a task, and {format_duration(spent_ns)} of "
                 f"pickling for {format_duration(_mean(self._run_ns))} of work. Pickling and moving data took "
                 f"{percent(share)} of the workers' time.",
                 "Give shared data to each worker once, through an initializer, and send each task a key or a path."
                 if side == "arguments"
                 else "Reduce the result in the worker, or write it to a file or shared memory and return its name.",
             )
-        if not large and self._typical_ns < _SMALL_RUN_NS:
+        if not self._large and self._typical_ns < _SMALL_RUN_NS:
             yield Finding(
                 "small tasks",
                 share,
                 f"Tasks are too small: the median ran {format_duration(self._typical_ns)}, and handing one over cost "
-                f"{format_duration(lost / len(ran))}. That took {percent(share)} of the workers' time.",
+                f"{format_duration(lost / len(self._ran))}. That took {percent(share)} of the workers' time.",
                 "Make a task last 10 ms or more: raise chunksize or batch_size, or give each call many items.",
             )
 
@@ -149,6 +157,15 @@ class Judge:
                 f"The parent feeds too slowly: map spent {format_duration(pool.read_ns)} reading its whole iterable "
                 f"before it sent a task. {idle}",
                 "Use imap, which sends items as they come, or move the work of making an item into the task.",
+            )
+        elif 2 * self._held_up_ns > self._unfed_ns:
+            each = format_duration(self._held_up_ns / pool.workers / len(self._ran))
+            yield Finding(
+                "slow feeding",
+                share,
+                f"The parent feeds too slowly: it took {each} to pass on each small task and its result, as it does "
+                f"while its own code holds the GIL. {idle}",
+                "Move what the parent computes, for each item or each result, into the tasks.",
             )
         elif calls >= _MANY_CALLS or budget.empty_ns >= 0.2 * budget.wall_ns:
             pace = f"{counted(len(self._ran), 'task')} of {format_duration(_mean(self._run_ns))} in "

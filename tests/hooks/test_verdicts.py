@@ -24,7 +24,7 @@ def faults(run):
     [
         ("straggler", "straggler", "task 72 (convert, item 72) ran 1."),
         ("large_arguments", "large arguments", "MiB a task"),
-        ("large_results", "large results", "KiB a task"),
+        ("large_results", "large results", "MiB a task"),
         ("small_tasks", "small tasks", "8,000 tasks of digit_sum"),
         ("slow_feeding", "slow feeding", "gave 4 workers only 48 tasks"),
         ("start_up", "start-up", "The pool was made 10 times"),
@@ -65,6 +65,30 @@ def test_verdict_follows_the_cause_and_not_the_symptom(tmp_path, pool, use, expe
             {use}
     """
     assert faults(traced(tmp_path, script(tmp_path, source))) == expected
+
+
+@pytest.mark.parametrize(
+    ("pool", "use"),
+    [
+        ("Pool(2)", "list(pool.imap(abs, map(compute, range(40))))"),
+        ("ProcessPoolExecutor(2)", "[pool.submit(abs, compute(item)) for item in range(40)]"),
+        ("ProcessPoolExecutor(2)", "[compute(result) for result in pool.map(abs, range(40))]"),
+    ],
+)
+def test_a_parent_that_holds_the_gil_feeds_too_slowly_although_its_tasks_are_small(tmp_path, pool, use):
+    source = f"""
+        import ctypes, multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import Pool
+
+        def compute(item):
+            return ctypes.PyDLL(None).usleep(20_000)  # holds the GIL, for as long on any machine
+
+        multiprocessing.set_start_method("fork")
+        with {pool} as pool:
+            {use}
+    """
+    assert faults(traced(tmp_path, script(tmp_path, source))) == ["slow feeding"]
 
 
 def test_workers_time_adds_up_to_the_workers_times_the_wall_time(tmp_path):
