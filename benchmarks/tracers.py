@@ -161,11 +161,18 @@ class Torch(Tracer):
 class Viztracer(Tracer):
     label, needs = "viztracer", "viztracer"
     forms = (("automatic, a call", "x()"),)
+    entries = 3_000_000
 
     def __init__(self):
         from viztracer import VizTracer
 
-        self.tracer, self.is_on = VizTracer(tracer_entries=3_000_000, output_file="viz.json", verbose=0), False
+        self.tracer, self.is_on = VizTracer(tracer_entries=self.entries, output_file="viz.json", verbose=0), False
+        # Once round its ring, so that no page fault is timed. Stopping also removes the hook that making it installs.
+        self.tracer.start()
+        for _ in range(self.entries):
+            x()
+        self.tracer.stop()
+        self.tracer.clear()
         self.scope = {"x": x, "log_event": self.tracer.log_event}
 
     def start(self):
