@@ -1,19 +1,21 @@
 """What the hooks add to a pool: the same program untraced, under `shmtrace run`, at level 0, and under viztracer.
 
-    python benchmarks/hooks.py [--starts 3] [--rounds 40] [--pool Pool] [--tasks empty]
+    python benchmarks/hooks.py [--starts 10] [--rounds 20] [--pool Pool] [--tasks empty]
 
 The program times its own `map`, one item a task, whenever it is asked. One copy is started for each variant, and a
-round asks each in turn, in a shuffled order, so that a machine's slow spells fall on all alike. A figure is the median
-of the ratios to the same round's untraced pass, with its 95% interval. The row "untraced again" shows what noise
-remains. CPU is that of the program and its workers; wall time also bears the collector's.
+round asks each in turn, in a shuffled order, so that a machine's slow spells fall on all alike. The others are paused
+meanwhile, with their collectors, so each pays for all of its own draining and for no other's. A figure is the median of
+the ratios to the same round's untraced pass, with its 95% interval. The row "untraced again" shows what noise remains.
+CPU is that of the program, its workers and its collector.
 """
 
 import argparse
+import contextlib
 import importlib.util
-import json
 import multiprocessing
 import os
 import random
+import signal
 import statistics
 import subprocess
 import sys
@@ -21,8 +23,11 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+from targets import Targets
+
 WORKERS = 2
-SETTLE_SECONDS = 0.02  # for a collector to finish draining before another variant is timed
+TASKS_A_PASS = {"1ms": {"Pool": 200, "ProcessPoolExecutor": 200}, "empty": {"Pool": 4000, "ProcessPoolExecutor": 600}}
+MOST_PERCENT = {("1ms", "shmtrace"): 2, ("empty", "shmtrace"): 15, ("empty", "shmtrace, level 0"): 3}
 
 
 def empty(item):
@@ -30,33 +35,25 @@ def empty(item):
 
 
 def millisecond(item):
-    """Computes in C for a millisecond, so that a tracer of every call has no more to record than ours has."""
-    return sum(range(item))
-
-
-def items_for_a_millisecond():
-    def once():
-        start = time.perf_counter()
-        millisecond(100_000)
-        return time.perf_counter() - start
-
-    return int(100 / min(once() for _ in range(50)))
+    """Computes for a millisecond of its own CPU time, however fast the machine is just now."""
+    end = time.thread_time_ns() + 1_000_000
+    while time.thread_time_ns() < end:
+        sum(range(200))
 
 
 def cpu_seconds():
-    """Of this process and its workers. The clock of another process's CPU time has this number on Linux."""
-    clocks = [(~child.pid << 3) | 2 for child in multiprocessing.active_children()]
-    return time.process_time() + sum(map(time.clock_gettime, clocks))
+    """A collector leads the session. The clock of another process's CPU time has this number on Linux."""
+    pids = {os.getpid(), os.getsid(0), *(child.pid for child in multiprocessing.active_children())}
+    return sum(time.clock_gettime((~pid << 3) | 2) for pid in pids)
 
 
-def program(kind, size, count):
-    context, work = multiprocessing.get_context("fork"), millisecond if size else empty
+def program(kind, tasks):
+    context, work = multiprocessing.get_context("fork"), empty if tasks == "empty" else millisecond
     with context.Pool(WORKERS) if kind == "Pool" else ProcessPoolExecutor(WORKERS, context) as pool:
         for _ in sys.stdin:
             wall, cpu = time.perf_counter(), cpu_seconds()
-            results = list(pool.map(work, [size] * count, chunksize=1))
-            took = {"wall": time.perf_counter() - wall, "cpu": cpu_seconds() - cpu}
-            print(json.dumps({key: seconds / len(results) for key, seconds in took.items()}), flush=True)
+            count = len(list(pool.map(work, range(TASKS_A_PASS[tasks][kind]), chunksize=1)))
+            print((time.perf_counter() - wall) / count, (cpu_seconds() - cpu) / count, flush=True)
 
 
 def variants():
@@ -82,61 +79,75 @@ def check_every_task_was_kept(folder, count):
         sys.exit(f"the traced run kept {kept} tasks and dropped {trace.dropped} events")
 
 
-def spread(ratios):
-    """The median, and the order statistics between which the true one lies 95 times in 100."""
-    ratios = sorted(ratios)
-    outer = max(int(len(ratios) / 2 - 0.98 * len(ratios) ** 0.5), 0)
-    return f"{statistics.median(ratios) - 1:+7.1%} ({ratios[outer] - 1:+6.1%} to {ratios[-1 - outer] - 1:+6.1%})"
-
-
-def one_pass(child):
-    print(file=child.stdin, flush=True)
-    result = json.loads(child.stdout.readline())
-    time.sleep(SETTLE_SECONDS)
-    return result
-
-
-def measure(kind, tasks, starts, rounds, folder):
-    size, count = (0, 1000 if kind == "Pool" else 300) if tasks == "empty" else (items_for_a_millisecond(), 100)
-    arguments = [os.path.abspath(__file__), "--program", kind, str(size), str(count)]
+@contextlib.contextmanager
+def started(command, folder):
+    """Gives a function that runs one pass, and returns its wall and CPU seconds a task."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+
+    def one_pass():
+        os.killpg(child.pid, signal.SIGCONT)
+        print(file=child.stdin, flush=True)
+        wall, cpu = map(float, child.stdout.readline().split())
+        os.killpg(child.pid, signal.SIGSTOP)
+        return wall, cpu
+
+    with subprocess.Popen(command, cwd=folder, text=True, start_new_session=True, **pipes) as child:
+        try:
+            one_pass()  # its workers start
+            yield one_pass
+        finally:
+            os.killpg(child.pid, signal.SIGCONT)
+            child.communicate()
+
+
+def percent_more(runs, plain_runs):
+    """The median, and the order statistics between which the true one lies 95 times in 100."""
+    more = sorted(100 * (run / plain - 1) for run, plain in zip(runs, plain_runs, strict=True))
+    outer = max(int(len(more) / 2 - 0.98 * len(more) ** 0.5), 0)
+    return statistics.median(more), more[outer], more[-1 - outer]
+
+
+def measure(kind, tasks, starts, rounds, folder, targets):
+    arguments = [os.path.abspath(__file__), "--program", kind, tasks]
     results, order = {name: [] for name in variants()}, random.Random(0)
     for _ in range(starts):
-        children = {
-            name: subprocess.Popen([*command, *arguments], cwd=folder, text=True, **pipes)
-            for name, command in variants().items()
-        }
-        for child in children.values():
-            one_pass(child)  # its workers start
-        for _ in range(rounds):
-            for name in order.sample(list(children), len(children)):
-                results[name].append(one_pass(children[name]))
-        for child in children.values():
-            child.communicate()
-        check_every_task_was_kept(folder, count * (1 + rounds))
-    base = results.pop("untraced")
-    wall, cpu = (statistics.median(each[key] for each in base) * 1e6 for key in ("wall", "cpu"))
+        with contextlib.ExitStack() as stack:
+            passes = {
+                name: stack.enter_context(started([*command, *arguments], folder))
+                for name, command in variants().items()
+            }
+            for _ in range(rounds):
+                for name in order.sample(list(passes), len(passes)):
+                    results[name].append(passes[name]())
+        check_every_task_was_kept(folder, TASKS_A_PASS[tasks][kind] * (1 + rounds))
+    plain = list(zip(*results.pop("untraced"), strict=True))
+    wall, cpu = (statistics.median(each) * 1e6 for each in plain)
     print(f"{kind} of {WORKERS}, {tasks} tasks: untraced, {wall:.1f} us of wall time and {cpu:.1f} us of CPU a task")
-    for name, runs in results.items():
-        ratios = {key: [run[key] / plain[key] for run, plain in zip(runs, base, strict=True)] for key in base[0]}
-        print(f"  {name:<18} wall {spread(ratios['wall'])}   CPU {spread(ratios['cpu'])}", flush=True)
+    more = {name: list(map(percent_more, zip(*runs, strict=True), plain)) for name, runs in results.items()}
+    for name, figures in more.items():
+        wall, cpu = ("{:+6.1f}% ({:+5.1f} to {:+5.1f})".format(*each) for each in figures)
+        print(f"{'':8} {name:<18} wall {wall}   CPU {cpu}")
+    for name, (wall, _) in more.items():
+        if limit := MOST_PERCENT.get((tasks, name)):
+            targets.at_most(f"{name}, % more wall time", wall[0], limit)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--starts", type=int, default=3, help="how often the programs are started afresh")
-    parser.add_argument("--rounds", type=int, default=40, help="for each start")
+    parser.add_argument("--starts", type=int, default=10, help="how often the programs are started afresh")
+    parser.add_argument("--rounds", type=int, default=20, help="for each start")
     parser.add_argument("--pool", choices=["Pool", "ProcessPoolExecutor"], action="append")
-    parser.add_argument("--tasks", choices=["empty", "1ms"], action="append")
-    parser.add_argument("--program", nargs=3, help=argparse.SUPPRESS)
-    options = parser.parse_args()
+    parser.add_argument("--tasks", choices=TASKS_A_PASS, action="append")
+    parser.add_argument("--program", nargs=2, help=argparse.SUPPRESS)
+    options, targets = parser.parse_args(), Targets()
     if options.program:
-        return program(options.program[0], *map(int, options.program[1:]))
+        return program(*options.program)
     with tempfile.TemporaryDirectory() as folder:
         for kind in options.pool or ["Pool", "ProcessPoolExecutor"]:
-            for tasks in options.tasks or ["1ms", "empty"]:
-                measure(kind, tasks, options.starts, options.rounds, folder)
+            for tasks in options.tasks or TASKS_A_PASS:
+                measure(kind, tasks, options.starts, options.rounds, folder, targets)
+    return targets.exit_status()
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
