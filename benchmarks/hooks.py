@@ -1,12 +1,12 @@
 """What the hooks add to a pool: the same program untraced, under `shmtrace run`, at level 0, and under viztracer.
 
-    python benchmarks/hooks.py [--starts 10] [--rounds 20] [--pool Pool] [--tasks empty]
+    python benchmarks/hooks.py [--starts 20] [--rounds 5] [--pool Pool] [--tasks empty]
 
 The program times its own `map`, one item a task, whenever it is asked. One copy is started for each variant, and a
 round asks each in turn, in a shuffled order, so that a machine's slow spells fall on all alike. The others are paused
-meanwhile, with their collectors, so each pays for all of its own draining and for no other's. A figure is the median of
-the ratios to the same round's untraced pass, with its 95% interval. The row "untraced again" shows what noise remains.
-CPU is that of the program, its workers and its collector.
+meanwhile, with their collectors, so each pays for all of its own draining and for no other's. Each start gives the median
+of its ratios to the same round's untraced pass. A figure is the median over the starts, with its 95% interval. The row
+"untraced again" shows what noise remains. CPU is that of the program, its workers and its collector.
 """
 
 import argparse
@@ -22,11 +22,12 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from targets import Targets
 
 WORKERS = 2
-TASKS_A_PASS = {"1ms": {"Pool": 200, "ProcessPoolExecutor": 200}, "empty": {"Pool": 4000, "ProcessPoolExecutor": 600}}
+TASKS_A_PASS = {"1ms": {"Pool": 400, "ProcessPoolExecutor": 400}, "empty": {"Pool": 8000, "ProcessPoolExecutor": 1500}}
 MOST_PERCENT = {("1ms", "shmtrace"): 2, ("empty", "shmtrace"): 15, ("empty", "shmtrace, level 0"): 3}
 
 
@@ -54,6 +55,9 @@ def program(kind, tasks):
             wall, cpu = time.perf_counter(), cpu_seconds()
             count = len(list(pool.map(work, range(TASKS_A_PASS[tasks][kind]), chunksize=1)))
             print((time.perf_counter() - wall) / count, (cpu_seconds() - cpu) / count, flush=True)
+        if kind == "Pool":  # a worker of viztracer's can hang when it is terminated
+            pool.close()
+            pool.join()
 
 
 def variants():
@@ -100,9 +104,10 @@ def started(command, folder):
             child.communicate()
 
 
-def percent_more(runs, plain_runs):
+def percent_more(rounds, runs, plain_runs):
     """The median, and the order statistics between which the true one lies 95 times in 100."""
-    more = sorted(100 * (run / plain - 1) for run, plain in zip(runs, plain_runs, strict=True))
+    each = [100 * (run / plain - 1) for run, plain in zip(runs, plain_runs, strict=True)]
+    more = sorted(statistics.median(each[first : first + rounds]) for first in range(0, len(each), rounds))
     outer = max(int(len(more) / 2 - 0.98 * len(more) ** 0.5), 0)
     return statistics.median(more), more[outer], more[-1 - outer]
 
@@ -123,7 +128,8 @@ def measure(kind, tasks, starts, rounds, folder, targets):
     plain = list(zip(*results.pop("untraced"), strict=True))
     wall, cpu = (statistics.median(each) * 1e6 for each in plain)
     print(f"{kind} of {WORKERS}, {tasks} tasks: untraced, {wall:.1f} us of wall time and {cpu:.1f} us of CPU a task")
-    more = {name: list(map(percent_more, zip(*runs, strict=True), plain)) for name, runs in results.items()}
+    compare = partial(percent_more, rounds)
+    more = {name: list(map(compare, zip(*runs, strict=True), plain)) for name, runs in results.items()}
     for name, figures in more.items():
         wall, cpu = ("{:+6.1f}% ({:+5.1f} to {:+5.1f})".format(*each) for each in figures)
         print(f"{'':8} {name:<18} wall {wall}   CPU {cpu}")
@@ -134,8 +140,8 @@ def measure(kind, tasks, starts, rounds, folder, targets):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--starts", type=int, default=10, help="how often the programs are started afresh")
-    parser.add_argument("--rounds", type=int, default=20, help="for each start")
+    parser.add_argument("--starts", type=int, default=20, help="how often the programs are started afresh")
+    parser.add_argument("--rounds", type=int, default=5, help="for each start")
     parser.add_argument("--pool", choices=["Pool", "ProcessPoolExecutor"], action="append")
     parser.add_argument("--tasks", choices=TASKS_A_PASS, action="append")
     parser.add_argument("--program", nargs=2, help=argparse.SUPPRESS)
