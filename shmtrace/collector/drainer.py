@@ -53,7 +53,7 @@ class Drainer:
         return True
 
     def sweep(self) -> bool:
-        """Once round all rings. Whether they held anything. After an OSError it may be tried again."""
+        """Once round all rings. Whether anyone has come or gone. After an OSError it may be tried again."""
         now, (changes, *_) = time.monotonic(), self._buffer.counts()
         deaths = accounts = False
         if now >= self._deaths_due:
@@ -63,18 +63,18 @@ class Drainer:
             accounts, self._accounts_due = True, now + _ACCOUNTS_S
             self._note_accounts()
         scan = Scan()
-        if deaths or accounts or changes != self._changes:
+        changed = deaths or changes != self._changes
+        if changed or accounts:
             self._changes = -1
             scan = self.roster.scan(deaths=deaths, drops=accounts)
         self.roster.settle()
         if self.roster.sampler and (samples := self.roster.sampler.sample(self._buffer.clocks()[0])):
             self._facts["samples"] = samples
-        events = self.events
         self._drain(scan)
         self._changes = changes
         if now >= self._pruning_due:
             self._prune()
-        return self.events != events
+        return changed
 
     def write_view(self) -> None:
         self._spool.write_view(self._cut(settle_ms=50), self._waiting.waiting(VIEW_STARTS))

@@ -17,7 +17,9 @@ from shmtrace.collector.spool import HeldSpool, Manifest
 from shmtrace.errors import Error
 from shmtrace.units import format_size
 
-_IDLE_MS, _BUSY_MS = 50, 10  # the longest sleeps; writers that fill rings cut them short
+# The longest sleeps, and those while threads or processes come and go. Writers that fill rings cut them short, and
+# waking with cold caches costs a quarter of a millisecond.
+_STEADY_MS, _CHANGING_MS = 50, 10
 _RETRY_S = 0.2
 _CHECK_S = 0.5
 _UNLINKED = (
@@ -85,7 +87,7 @@ class Session:
                 if now >= check_due or asked:
                     check_due = now + _CHECK_S
                     self._check_links()
-                busy = self.drainer.sweep()
+                changing = self.drainer.sweep()
                 if asked:
                     self.drainer.write_view()
                     self.post.answer()
@@ -97,7 +99,7 @@ class Session:
                 time.sleep(_RETRY_S)
                 continue
             self._set_stuck(None)
-            self.buffer.sleep(int(min(_BUSY_MS if busy else _IDLE_MS, (deadline - now) * 1000 + 1)))
+            self.buffer.sleep(int(min(_CHANGING_MS if changing else _STEADY_MS, (deadline - now) * 1000 + 1)))
 
     def end(self, *, is_late: bool = False) -> None:
         """Writes the last of the recording to the spool, and frees its shared memory.
