@@ -18,7 +18,7 @@ RECEIVE = "receive result"  # task; likewise
 
 # In a worker.
 START_UP = "worker start-up"  # pool, launch_ns
-UNPICKLE_TASK = "unpickle task"  # task, bytes
+UNPICKLE_TASK = "unpickle task"  # task
 RUN = "task "  # + function: index, pool, error; now and then cpu_ns and core_wait_ns, since the last time
 PICKLE_RESULT = "pickle result"  # task, bytes
 

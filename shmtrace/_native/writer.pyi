@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from types import TracebackType
-from typing import Self, SupportsFloat, SupportsIndex, final
+from typing import Any, Self, SupportsFloat, SupportsIndex, final
 
 CHANNEL_MAX: int
 FILTER_MAX: int
@@ -53,6 +53,18 @@ def use_channel(name: str | None, /) -> None: ...
 def steer(level: int, filter: str | None, /) -> None: ...
 def ask_for_sampling() -> None: ...
 def gc_callback(phase: str, info: dict[str, int], /) -> None: ...
+def pickled(name: str, pool: int, way: int, dumps: Callable[[Any], Any], message: Any, /) -> Any:
+    """`dumps(message)`, in a span if that is a task's. An arrow leaves it, unless `way` is 0."""
+
+def unpickled(
+    name: str, pool: int, way: int, then: Callable[[Any], object] | None, loads: Callable[[Any], Any], data: Any, /
+) -> Any:
+    """`loads(data)`, in a span. If the message is a task's, an arrow arrives there, and `then` is given it after."""
+
+@final
+class Run:
+    def begin(self, name: str, pool: int, task: int, way: int, /) -> None: ...
+    def end(self, way: int, arguments: dict[str, int | str] | None, /) -> None: ...
 
 @final
 class Traced:

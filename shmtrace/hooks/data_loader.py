@@ -75,16 +75,18 @@ def _fetching(pool: int, epoch: int, batch: int, worker: int | None, indices: An
 def _equip(args: Args, ticket: Ticket, launch_ns: int) -> Args:
     (pool, epoch), requests, batches, worker_id = ticket, args[2], args[3], args[10]
     worker = Worker(pool, launch_ns)
+    running: Any = None
 
     def got(message: Any) -> None:
-        nonlocal epoch
+        nonlocal epoch, running
         if type(message).__name__ == "_ResumeIteration":
             epoch += 1
         elif message is not None and active(1, CATEGORY):
-            worker.running = _fetching(pool, epoch, message[0], worker_id, message[1])
+            running = _fetching(pool, epoch, message[0], worker_id, message[1])
 
     def fetched(message: Any) -> None:
-        fetching, worker.running = worker.running, None
+        nonlocal running
+        fetching, running = running, None
         kind = message and type(message[1]).__name__
         if kind in (None, "_IterableDatasetStopIteration"):
             fetching.set(empty=True)
@@ -96,7 +98,7 @@ def _equip(args: Args, ticket: Ticket, launch_ns: int) -> Args:
 
     def get(*args: Any, **kwargs: Any) -> Any:
         worker.ready()
-        if worker.running is not None:  # it skipped the request, as the epoch is over
+        if running is not None:  # it skipped the request, as the epoch is over
             fetched(None)
         try:
             message = requests.get(*args, **kwargs)
@@ -107,7 +109,7 @@ def _equip(args: Args, ticket: Ticket, launch_ns: int) -> Args:
         return message
 
     def put(message: Any) -> None:
-        if worker.running is not None:
+        if running is not None:
             guarded("DataLoader's worker", fetched, message)
         batches.put(message)
 

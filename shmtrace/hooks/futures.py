@@ -31,16 +31,15 @@ def call_of(item: Any) -> tuple[Any, Any]:
     return (item.fn, item.args) if hasattr(item, "fn") else (item.task[0], item.task[1])
 
 
-def _first_item(function: Any, args: Any) -> int | None:
-    """All the chunks of one `map` share one `partial`, which counts their items."""
-    if type(function) is not partial or getattr(function.func, "__name__", None) != "_process_chunk":
-        return None
-    first = _items_so_far.get(function, 0)
-    _items_so_far[function] = first + len(args[0])
-    return first
+class _Map:
+    """A call of an executor's `map`. All its chunks share one `partial`."""
+
+    def __init__(self, runner: Any, args: Any) -> None:
+        self.function, self.items = describe(runner, args)[0], 0
+        self._watch = weakref.ref(runner, partial(_maps.pop, id(runner)))
 
 
-_items_so_far: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+_maps: dict[int, _Map] = {}  # by the id of that partial, while it lives
 
 
 def watch_submit(executor_class: type, item_class: type, number: Callable[[Any, Owner], int]) -> None:
@@ -63,10 +62,14 @@ def watch_submit(executor_class: type, item_class: type, number: Callable[[Any, 
             return
         task = item.future._shmtrace = number(executor, owner)
         function, args = call_of(item)
-        first = _first_item(function, args)
-        if active(1, CATEGORY):
+        if type(function) is partial and getattr(function.func, "__name__", None) == "_process_chunk":
+            call = _maps.get(id(function)) or _maps.setdefault(id(function), _Map(function, args))
+            first, call.items = call.items, call.items + len(args[0])
+            if active(1, CATEGORY):
+                owner.submit(task, call.function, first_item=first, items=call.items - first)
+        elif active(1, CATEGORY):
             name, items = describe(function, args)
-            place = joblib_place(function) if first is None else {"first_item": first}
+            place = joblib_place(function)
             owner.submit(task, name, **(place | {"items": items} if place else place))
 
     around(executor_class, "submit", submitting)

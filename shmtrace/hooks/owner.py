@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+from functools import lru_cache
 from threading import RLock
 
 from shmtrace._native.writer import flow_from, instant, span
 from shmtrace.hook_events import CATEGORY, FLOW, POOL, SUBMIT, TO_WORKER
 from shmtrace.hooks.patching import note, repeat_notes
+
+_submit_event = lru_cache(SUBMIT.__add__)  # the writer knows a name by its address
 
 
 def random_number() -> int:
@@ -43,5 +46,5 @@ class Owner:
         return task
 
     def submit(self, task: int, function: str, **more: int) -> None:
-        with span(SUBMIT + function, category=CATEGORY, index=task - self.pool, pool=self.pool, **more):
+        with span(_submit_event(function), category=CATEGORY, index=task - self.pool, pool=self.pool, **more):
             flow_from(task | TO_WORKER, FLOW, category=CATEGORY)

@@ -30,20 +30,28 @@ def _with_options(wrap: Wrap, dumps: Any) -> Callable[..., Any]:
     return wrapped
 
 
-def wrapping(name: str, wrap: Wrap, method: Any, bound_to: Any = None) -> Callable[..., Any] | None:
-    """`method`, with `wrap` around the `dumps` or the `loads` that it calls; None if it calls none that can be seen."""
-    function = getattr(method, "__func__", None)
+def with_globals(function: Any, **replaced: Any) -> Callable[..., Any]:
+    # Code keeps what it has learned of its globals, so each set of them gets a copy.
+    code, scope = function.__code__.replace(), function.__globals__ | replaced
+    copy = FunctionType(code, scope, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
+def wrapping_in(name: str, wrap: Wrap, function: Any) -> Callable[..., Any] | None:
+    """`function`, with `wrap` around the `dumps` or the `loads` that it calls; None if that cannot be seen."""
     if type(function) is not FunctionType:
         return None
     theirs, used = function.__globals__, function.__code__.co_names
-    ours: dict[str, Any]
     if "_ForkingPickler" in used and "_ForkingPickler" in theirs:
-        ours = {"_ForkingPickler": SimpleNamespace(**{name: wrap(getattr(theirs["_ForkingPickler"], name))})}
-    elif name in used and name in theirs:  # loky
-        ours = {name: _with_options(wrap, theirs[name])}
-    else:
-        return None
-    # Code keeps what it has learned of its globals, so each set of them gets a copy.
-    copy = FunctionType(function.__code__.replace(), theirs | ours, None, function.__defaults__, function.__closure__)
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return MethodType(copy, method.__self__ if bound_to is None else bound_to)
+        pickler = SimpleNamespace(**{name: wrap(getattr(theirs["_ForkingPickler"], name))})
+        return with_globals(function, _ForkingPickler=pickler)
+    if name in used and name in theirs:  # loky
+        return with_globals(function, **{name: _with_options(wrap, theirs[name])})
+    return None
+
+
+def wrapping(name: str, wrap: Wrap, method: Any, bound_to: Any = None) -> Callable[..., Any] | None:
+    """The same for a bound method."""
+    function = wrapping_in(name, wrap, getattr(method, "__func__", None))
+    return function and MethodType(function, method.__self__ if bound_to is None else bound_to)

@@ -13,11 +13,10 @@ from functools import partial
 from time import monotonic_ns
 from types import FunctionType
 
-from shmtrace._native.writer import active, flow_from, flow_in, instant, span
+from shmtrace._native.writer import active, instant, pickled, unpickled
 from shmtrace.hook_events import (
     CALL,
     CATEGORY,
-    FLOW,
     FROM_WORKER,
     PICKLE_TASK,
     RECEIVE,
@@ -75,6 +74,8 @@ def _sending(
 ) -> Callable[[Any], Any]:
     """`pass_on` pickles a message, or else, where that cannot be seen, sends it."""
 
+    pool = owner.pool
+
     def send(message: Any) -> Any:
         task = None
         try:
@@ -82,7 +83,10 @@ def _sending(
                 try:
                     job, i, function, args, kwargs = message
                     first = results[job]._shmtrace
-                    task = first + i if type(first) is int else first.submit(owner, i, function, args)
+                    if type(first) is int:  # one submit covers all the chunks of a map, and begins only one arrow
+                        task, way = first + i, i and TO_WORKER
+                    else:
+                        task, way = first.submit(owner, i, function, args), 0
                 except KeyError:
                     pass  # nobody waits for it any more
                 except MISFIT as error:
@@ -90,15 +94,7 @@ def _sending(
             if task is None:
                 return pass_on(message)
             jobs[task] = job
-            if not active(1, CATEGORY):
-                return pass_on((task, i, function, args, kwargs))
-            with span(event, category=CATEGORY, task=task) as sending:
-                if i and type(first) is int:  # one submit covers all the chunks of a map, and begins only one arrow
-                    flow_from(task | TO_WORKER, FLOW, category=CATEGORY)
-                data = pass_on((task, i, function, args, kwargs))
-                if data is not None:
-                    sending.set(bytes=len(data))
-                return data
+            return pickled(event, pool, way, pass_on, (task, i, function, args, kwargs))
         except BaseException as error:
             hide(error)
             if task is not None:
@@ -108,17 +104,10 @@ def _sending(
     return send
 
 
-def _receiving(jobs: dict[int, int], event: str, loads: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _receiving(pool: int, jobs: dict[int, int], event: str, loads: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def receive(data: Any) -> Any:
         try:
-            if active(1, CATEGORY):
-                with span(event, category=CATEGORY) as receiving:
-                    message = loads(data)
-                    if message is not None and message[0] in jobs:
-                        receiving.set(task=message[0])
-                        flow_in(message[0] | FROM_WORKER, FLOW, category=CATEGORY)
-            else:
-                message = loads(data)
+            message = unpickled(event, pool, FROM_WORKER, None, loads, data)
         except BaseException as error:
             hide(error)
             raise
@@ -132,7 +121,8 @@ def _receiving(jobs: dict[int, int], event: str, loads: Callable[[Any], Any]) ->
 def _ends(owner: Owner, put: Any, get: Any, results: dict[int, Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """What the pool's own threads send tasks and receive results with."""
     jobs: dict[int, int] = {}  # of the tasks that are out
-    sending, received = partial(_sending, owner, results, jobs), _receiving(jobs, RECEIVE, lambda message: message)
+    sending, receiving = partial(_sending, owner, results, jobs), partial(_receiving, owner.pool, jobs)
+    received = receiving(RECEIVE, lambda message: message)
 
     def receive() -> Any:
         try:
@@ -143,7 +133,7 @@ def _ends(owner: Owner, put: Any, get: Any, results: dict[int, Any]) -> tuple[Ca
 
     return (
         wrapping("dumps", partial(sending, PICKLE_TASK), put) or sending(SEND, put),
-        wrapping("loads", partial(_receiving, jobs, UNPICKLE_RESULT), get) or receive,
+        wrapping("loads", partial(receiving, UNPICKLE_RESULT), get) or receive,
     )
 
 

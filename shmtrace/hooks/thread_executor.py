@@ -39,13 +39,13 @@ class _Watched:
         return runs
 
     def set_result(self, result: Any) -> None:
-        if self._worker.running is not None:
-            self._worker.finish(None, sent_back=False)
+        if self._worker.is_running:
+            self._worker.finish(None, way=0)
         self._future.set_result(result)
 
     def set_exception(self, error: BaseException) -> None:
-        if self._worker.running is not None:
-            self._worker.finish(type(error).__name__, sent_back=False)
+        if self._worker.is_running:
+            self._worker.finish(type(error).__name__, way=0)
         self._future.set_exception(error)
 
 
@@ -68,7 +68,7 @@ def _equip(args: Args) -> Args:
             if item is not None and active(1, CATEGORY):
                 guarded("ThreadPoolExecutor", _watch_item, item, worker)
             else:
-                worker.task = None
+                worker.skip()
             return item
 
         return get

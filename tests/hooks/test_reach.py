@@ -116,14 +116,13 @@ def test_report_says_when_a_pool_was_made_before_the_hooks(tmp_path):
 
 def test_missing_hook_point_is_reported_once_and_the_rest_is_traced(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "from concurrent.futures import process\ndel process._SafeQueue._on_queue_feeder_error\n"
-        "del process.Queue._on_queue_feeder_error\n"
-        "process._SafeQueue.__getattr__ = lambda self, name: print\n"
+        "from concurrent.futures import process\n"
+        "process._SafeQueue._start_thread = lambda self: process.Queue._start_thread(self)\n"
     )
     source = "from concurrent.futures import ProcessPoolExecutor as P; print(P(1).submit(abs, -1).result())"
     run = traced(tmp_path, "-c", source, env={"PYTHONPATH": str(tmp_path)})
     assert (run.stdout, run.stderr) == ("1\n", "")
-    assert run.report.count("Part of _SafeQueue._on_queue_feeder_error is not traced") == 1
+    assert run.report.count("Part of an executor's queue is not traced") == 1
     assert [task.status for task in run.trace.tasks()] == ["ok"]
 
 

@@ -7,6 +7,7 @@ import itertools
 import os
 import threading
 import time
+import types
 
 import shmtrace
 from shmtrace._native import writer
@@ -83,6 +84,15 @@ def _events(name, value):
     shmtrace.active(1, name)
 
 
+def _pool_task(message):
+    run = writer.Run()
+    run.begin(NAME, 2**40, 2**41, 2**62)
+    run.end(2**62, {KEY: VALUES[2]})
+    run.end(0, None)
+    writer.pickled(NAME, 2**40, 2**62, lambda _: NAME, message)
+    writer.unpickled(NAME, 2**40, 2**62, lambda _: KEY, lambda _: message, NAME)
+
+
 def _failing_calls():
     yield lambda: shmtrace.span(VALUES[2], value=NAME)
     yield lambda: shmtrace.span(NAME, **MANY, level=0)
@@ -103,6 +113,11 @@ def _failing_calls():
     yield lambda: shmtrace.set_thread_name(VALUES[2])
     yield lambda: writer.Traced(traced, traced, NAME, 0, None)
     yield lambda: traced(0)
+    yield lambda: writer.Run().begin(VALUES[2], 1, 1, 0)
+    yield lambda: writer.pickled(NAME, 1, 1, int, (1, NAME))
+    yield lambda: writer.pickled(NAME, 1, 1, lambda _: VALUES[2], (1, NAME))
+    yield lambda: writer.unpickled(NAME, 1, 1, None, int, NAME)
+    yield lambda: writer.unpickled(NAME, 1, 1, int, lambda _: (1, NAME), NAME)
 
 
 def exercise():
@@ -121,6 +136,8 @@ def exercise():
         for _ in range(20):
             stack.enter_context(shmtrace.span(NAME))
     traced(1)
+    for message in (None, (), (NAME,), (2**41, NAME), types.SimpleNamespace(work_id=VALUES[2])):
+        _pool_task(message)
     shmtrace.traced(NAME)(lambda: None)()
     shmtrace.set_process_name("é" * 200)
     writer.gc_callback("start", {})

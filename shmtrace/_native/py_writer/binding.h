@@ -19,9 +19,13 @@
 
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
+#define LABEL(literal) {.text = literal, .size = sizeof literal - 1}
+#define OWN_CATEGORY "shmtrace"
+
 /* Made once, when the module is first imported. */
 extern struct constants {
     PyObject *level, *category, *name, *track, *error, *value, *step, *flow, *left_out; /* interned strings */
+    PyObject *own_category, *work_id;                                                   /* likewise */
     PyObject *lane, *describe, *split_name;                                             /* from _support.py */
 } constants;
 
@@ -142,7 +146,7 @@ static inline uint64_t context_version(void) { return PyThreadState_Get()->conte
 
 /* st_admit, with the thread's names and lane up to date. Check PyErr_Occurred after it and after the write: a signal
  * handler may raise while a lossless writer waits. */
-struct st_writer *admit(unsigned level, Label *label);
+struct st_writer *admit(unsigned level, struct st_label *label);
 bool wait_without_gil(st_atomic32 *word, uint32_t value, unsigned milliseconds);
 
 /* ---- span.c ---- */
@@ -162,10 +166,13 @@ ST_HOT bool begin_span_fast(struct st_writer *writer, uint64_t context, struct s
            st_begin_fast(writer, span, level, &label->label);
 }
 
-/* ---- traced.c, marks.c, settings.c, pauses.c, c_api.c ---- */
+/* ---- traced.c, marks.c, settings.c, pauses.c, tasks.c, c_api.c ---- */
 
-extern PyTypeObject TracedType;
-extern PyMethodDef mark_functions[], setting_functions[], pause_functions[];
+/* Ends the span around a call, and gives the call's result. If that is NULL, the span has the exception's name. */
+PyObject *end_call_slow(struct st_span *span, PyObject *result);
+
+extern PyTypeObject TracedType, RunType;
+extern PyMethodDef mark_functions[], setting_functions[], pause_functions[], task_functions[];
 int add_c_api(PyObject *module);
 
 #pragma GCC visibility pop

@@ -22,7 +22,7 @@ static uint64_t write_mark(const struct mark *mark, const struct keywords *keywo
                  !add_arguments(&arguments, keywords->pairs, keywords->count) &&
                  !(mark->value && add_own_argument(&arguments, constants.value, mark->value)) &&
                  !(mark->track && add_own_argument(&arguments, NULL, mark->track)) && !finish_arguments(&arguments);
-    struct st_writer *writer = ready ? admit(level, label) : NULL;
+    struct st_writer *writer = ready ? admit(level, &label->label) : NULL;
     if (writer && mark->kind == ST_SPAN)
         st_complete(writer, level, &label->label, mark->start_ns, mark->end_ns, &arguments.extras);
     else if (writer)

@@ -20,6 +20,8 @@ static int init_constants(void) {
     INTERN(step, "step");
     INTERN(flow, "flow");
     INTERN(left_out, "arguments_left_out");
+    INTERN(own_category, OWN_CATEGORY);
+    INTERN(work_id, "work_id");
     return made ? 0 : -1;
 }
 
@@ -39,6 +41,7 @@ static int exec_module(PyObject *module) {
         initialized = true;
     }
     bool failed = PyModule_AddType(module, &SpanType) || PyModule_AddType(module, &TracedType) ||
+                  PyModule_AddType(module, &RunType) || PyModule_AddFunctions(module, task_functions) ||
                   PyModule_AddFunctions(module, mark_functions) || PyModule_AddFunctions(module, setting_functions) ||
                   PyModule_AddFunctions(module, pause_functions) || add_c_api(module) ||
                   PyModule_AddIntConstant(module, "FILTER_MAX", ST_FILTER_SIZE - 1) ||

@@ -3,11 +3,10 @@
 #include "binding.h"
 
 enum { LEVEL = 1, WORTH_A_SPAN_NS = 500000, OLDEST_GENERATION = 2 };
-#define TEXT(literal) {.text = literal, .size = sizeof literal - 1}
 
-static struct st_label name = TEXT("shmtrace\xff"
-                                   "garbage collection");
-static struct st_label generation_key = TEXT("generation"), collected_key = TEXT("collected");
+static struct st_label name = LABEL(OWN_CATEGORY "\xff"
+                                                 "garbage collection");
+static struct st_label generation_key = LABEL("generation"), collected_key = LABEL("collected");
 
 static uint64_t count_of(PyObject *info, const struct st_label *key) {
     PyObject *value = PyDict_GetItemString(info, key->text);

@@ -38,7 +38,7 @@ int begin_span_slow(struct st_span *span, unsigned flags, unsigned level, Label 
     init_arguments(&arguments);
     if (!add_label_arguments(&arguments, label) && !add_arguments(&arguments, pairs, count) &&
         !finish_arguments(&arguments)) {
-        struct st_writer *writer = admit(level, label);
+        struct st_writer *writer = admit(level, &label->label);
         if (writer) st_begin(writer, span, flags, level, &label->label, &arguments.extras);
     }
     release_arguments(&arguments);

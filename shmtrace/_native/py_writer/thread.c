@@ -60,8 +60,8 @@ static uint64_t find_lane(void) {
     return lane;
 }
 
-struct st_writer *admit(unsigned level, Label *label) {
-    struct st_writer *writer = st_admit(level, &label->label, wait_without_gil);
+struct st_writer *admit(unsigned level, struct st_label *label) {
+    struct st_writer *writer = st_admit(level, label, wait_without_gil);
     uint64_t context = context_version();
     if (st_likely(!writer || writer->context == context)) return writer;
     if (PyErr_Occurred()) return NULL;
@@ -73,7 +73,7 @@ struct st_writer *admit(unsigned level, Label *label) {
         describe();
     }
     if (!PyErr_Occurred()) writer->lane = context == 1 ? 0 : find_lane(); /* 1: it has never entered a context */
-    if (!PyErr_Occurred()) return st_admit(level, &label->label, wait_without_gil);
+    if (!PyErr_Occurred()) return st_admit(level, label, wait_without_gil);
     writer->context = 0;
     return NULL;
 }

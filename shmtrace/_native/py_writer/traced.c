@@ -24,7 +24,7 @@ __attribute__((noinline)) static int begin_slow(const Traced *self, uint64_t con
     return begin_span_slow(span, 0, self->level, self->label, NULL, 0);
 }
 
-__attribute__((noinline)) static PyObject *finish_slow(struct st_span *span, PyObject *result) {
+__attribute__((noinline)) PyObject *end_call_slow(struct st_span *span, PyObject *result) {
     if (!span->id || (result && st_end_fast(this_writer(), span))) return result;
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
@@ -49,7 +49,7 @@ __attribute__((noinline)) static PyObject *call_recording(Traced *self, PyObject
         return NULL;
     PyObject *result = call(self->function, args, count, names);
     writer = usual_writer();
-    return st_likely(writer && result && span.id && st_end_fast(writer, &span)) ? result : finish_slow(&span, result);
+    return st_likely(writer && result && span.id && st_end_fast(writer, &span)) ? result : end_call_slow(&span, result);
 }
 
 static PyObject *traced_call(PyObject *object, PyObject *const *args, size_t count, PyObject *names) {
