@@ -4,9 +4,9 @@
 
 The program times its own `map`, one item a task, whenever it is asked. One copy is started for each variant, and a
 round asks each in turn, in a shuffled order, so that a machine's slow spells fall on all alike. The others are paused
-meanwhile, with their collectors, so each pays for all of its own draining and for no other's. Each start gives the median
-of its ratios to the same round's untraced pass. A figure is the median over the starts, with its 95% interval. The row
-"untraced again" shows what noise remains. CPU is that of the program, its workers and its collector.
+meanwhile, with their collectors, so each pays for all of its own draining and for no other's. Each start gives the
+median of its ratios to the same round's untraced pass. A figure is the median over the starts, with its 95% interval.
+The row "untraced again" shows what noise remains. CPU is that of the program, its workers and its collector.
 """
 
 import argparse
@@ -148,6 +148,7 @@ def main():
     options, targets = parser.parse_args(), Targets()
     if options.program:
         return program(*options.program)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no paused program is left behind
     with tempfile.TemporaryDirectory() as folder:
         for kind in options.pool or ["Pool", "ProcessPoolExecutor"]:
             for tasks in options.tasks or TASKS_A_PASS:

@@ -45,6 +45,7 @@ class Owner:
             self._next = task + count
         return task
 
-    def submit(self, task: int, function: str, **more: int) -> None:
+    def submit(self, task: int, function: str, way: int = TO_WORKER, /, **more: int) -> None:
         with span(_submit_event(function), category=CATEGORY, index=task - self.pool, pool=self.pool, **more):
-            flow_from(task | TO_WORKER, FLOW, category=CATEGORY)
+            if way:
+                flow_from(task | way, FLOW, category=CATEGORY)

@@ -1,15 +1,14 @@
 """`multiprocessing.Pool` and `ThreadPool`.
 
-A task's message begins with the number of its job, which a worker sends back unread. On the way out that number is
-exchanged for the task's own, and on the way in the job's is put back. This happens at level 0 too, so that tasks
-already in the pipe are known when the level is raised.
+A task's message begins with its job and its place in that job, and a worker sends both back unread. Jobs are renumbered
+so that the two add up to the task's number. This happens at level 0 too, so that tasks already in the pipe are known
+when the level is raised.
 """
 
 from __future__ import annotations
 
 import threading
-import weakref
-from functools import partial
+from functools import partial, wraps
 from time import monotonic_ns
 from types import FunctionType
 
@@ -27,7 +26,7 @@ from shmtrace.hook_events import (
 from shmtrace.hooks.functions import describe, error_name, is_wrapped_error, joblib_place
 from shmtrace.hooks.imports import hide
 from shmtrace.hooks.owner import Owner, note_made_too_early, random_number
-from shmtrace.hooks.patching import MISFIT, after, around, misfit
+from shmtrace.hooks.patching import MISFIT, after, around, guarded, misfit
 from shmtrace.hooks.pickling import wrapping
 from shmtrace.hooks.processes import TICKETS, WORKERS, ticket_by_queue
 from shmtrace.hooks.worker import Worker
@@ -49,79 +48,52 @@ class _Calling(threading.local):
 
 _calling = _Calling()
 _chunk_runners: set[object] = set()
+_TASK_BITS = 64
+_TASK_MASK = (1 << _TASK_BITS) - 1
 
 
 class _Stream:
-    """A call of `imap`. Its tasks are submitted one by one, as the pool's own thread draws them from the iterable."""
+    """A call of `imap`. Its tasks are submitted one by one, as the pool's own thread draws them from the iterable.
 
-    def __init__(self) -> None:
-        self.call = random_number()
-        self.chunk = 1
-        instant(CALL, category=CATEGORY, call=self.call)
+    Others may be submitted in between, so each message gets a job of its own, with the true one in its high bits.
+    """
 
-    def submit(self, owner: Owner, i: int, function: Any, args: Any) -> int:
-        task = owner.take(1)
-        if i == 0:
-            self.chunk = describe(function, args)[1]
-        if active(1, CATEGORY):
-            name, items = describe(function, args)
-            owner.submit(task, name, items=items, first_item=i * self.chunk, call=self.call)
-        return task
+    def __init__(self, owner: Owner) -> None:
+        self._owner, self._call, self._chunk = owner, random_number(), 1
+        instant(CALL, category=CATEGORY, call=self._call)
 
-
-def _sending(
-    owner: Owner, results: dict[int, Any], jobs: dict[int, int], event: str, pass_on: Callable[[Any], Any]
-) -> Callable[[Any], Any]:
-    """`pass_on` pickles a message, or else, where that cannot be seen, sends it."""
-
-    pool = owner.pool
-
-    def send(message: Any) -> Any:
-        task = None
+    def submit(self, message: Any) -> Any:
         try:
-            if message is not None:
-                try:
-                    job, i, function, args, kwargs = message
-                    first = results[job]._shmtrace
-                    if type(first) is int:  # one submit covers all the chunks of a map, and begins only one arrow
-                        task, way = first + i, i and TO_WORKER
-                    else:
-                        task, way = first.submit(owner, i, function, args), 0
-                except KeyError:
-                    pass  # nobody waits for it any more
-                except MISFIT as error:
-                    misfit("Pool's task handler", error)
-            if task is None:
-                return pass_on(message)
-            jobs[task] = job
-            return pickled(event, pool, way, pass_on, (task, i, function, args, kwargs))
-        except BaseException as error:
-            hide(error)
-            if task is not None:
-                jobs.pop(task, None)
-            raise
-
-    return send
-
-
-def _receiving(pool: int, jobs: dict[int, int], event: str, loads: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def receive(data: Any) -> Any:
-        try:
-            message = unpickled(event, pool, FROM_WORKER, None, loads, data)
-        except BaseException as error:
-            hide(error)
-            raise
-        if message is None or message[0] not in jobs:
+            job, i, function, args, kwargs = message
+            task = self._owner.take(1)
+            if i == 0:
+                self._chunk = describe(function, args)[1]
+            if active(1, CATEGORY):
+                name, items = describe(function, args)
+                way = 0 if i else TO_WORKER
+                self._owner.submit(task, name, way, items=items, first_item=i * self._chunk, call=self._call)
+        except MISFIT as error:
+            misfit("Pool's task handler", error)
             return message
-        return jobs.pop(message[0]), message[1], message[2]
-
-    return receive
+        return (job + 1 << _TASK_BITS) + task - i, i, function, args, kwargs
 
 
-def _ends(owner: Owner, put: Any, get: Any, results: dict[int, Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _result_of_stream(results: dict[int, Any], job: int) -> Any:
+    """The `__missing__` of a pool's results."""
+    if type(job) is not int or job >> _TASK_BITS <= 0:
+        raise KeyError(job)
+    return results[(job >> _TASK_BITS) - 1]
+
+
+def _ends(pool: int, put: Any, get: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """What the pool's own threads send tasks and receive results with."""
-    jobs: dict[int, int] = {}  # of the tasks that are out
-    sending, receiving = partial(_sending, owner, results, jobs), partial(_receiving, owner.pool, jobs)
+
+    def sending(event: str, pass_on: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return partial(pickled, event, pool, TO_WORKER, pass_on)
+
+    def receiving(event: str, loads: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return partial(unpickled, event, pool, FROM_WORKER, None, loads)
+
     received = receiving(RECEIVE, lambda message: message)
 
     def receive() -> Any:
@@ -142,8 +114,7 @@ def _populating(pool: Any) -> None:
     if pool._state == "INIT":
         owner = Owner(type(pool).__name__, pool._processes)
         TICKETS[pool._inqueue] = (owner.pool,)
-        results: Any = weakref.proxy(pool._cache)  # it holds a pipe; without the GIL only a collection frees a hook
-        pool._quick_put, pool._quick_get = _ends(owner, pool._quick_put, pool._quick_get, results)
+        pool._quick_put, pool._quick_get = _ends(owner.pool, pool._quick_put, pool._quick_get)
         pool._shmtrace = owner
 
 
@@ -164,28 +135,48 @@ def _called(_: Any, func: Any = None, *__: Any, **___: Any) -> None:
         _calling.call = name, place | {"items": items} if place else place, monotonic_ns()
 
 
+def _renumber(result: Any, job: int) -> None:
+    results, old = result._cache, result._job
+    results[job], result._job = result, job
+    results.pop(old)
+
+
 def _applied(result: Any) -> None:
     if type(result).__name__ == "ApplyResult" and (owner := _owner(result._pool)):
-        result._shmtrace = owner.take(1)
+        _renumber(result, owner.take(1))
         if call := _calling.call:
-            owner.submit(result._shmtrace, call[0], **call[1])
+            owner.submit(result._job, call[0], **call[1])
 
 
 def _mapped(result: Any) -> None:
     if (tasks := result._number_left) and (owner := _owner(result._pool)):
-        result._shmtrace = owner.take(tasks)
+        _renumber(result, owner.take(tasks))
         if call := _calling.call:
             sizes = {"tasks": tasks, "chunk": int(result._chunksize), "items": len(result._value), "first_item": 0}
-            owner.submit(result._shmtrace, call[0], **sizes, read_ns=monotonic_ns() - call[2])
+            owner.submit(result._job, call[0], **sizes, read_ns=monotonic_ns() - call[2])
 
 
 def _streamed(result: Any) -> None:
-    if _owner(result._pool):
-        result._shmtrace = _Stream()
+    if (owner := _owner(result._pool)) and hasattr(result._cache, "__missing__"):
+        result._shmtrace = _Stream(owner)
+
+
+def _watch_streams(module: ModuleType) -> None:
+    generate = module.Pool._guarded_task_generation
+
+    @wraps(generate)
+    def generating(pool: Any, job: int, *args: Any, **kwargs: Any) -> Any:
+        tasks, stream = generate(pool, job, *args, **kwargs), getattr(pool._cache.get(job), "_shmtrace", None)
+        return map(stream.submit, tasks) if stream else tasks
+
+    module._PoolCache.__missing__ = _result_of_stream
+    module.Pool._guarded_task_generation = generating
+    after(module.IMapIterator, "__init__", _streamed)
 
 
 def _read_task(message: Any) -> tuple[int, Any, Any]:
-    task, _, function, args, _ = message
+    job, i, function, args, _ = message
+    task = (job + i) & _TASK_MASK
     if type(function) is FunctionType and function in _chunk_runners:
         return task, args[0][0], ()
     return task, function, args
@@ -211,7 +202,7 @@ def patch(module: ModuleType) -> None:
     around(module.Pool, "_map_async", _called)
     after(module.ApplyResult, "__init__", _applied)
     after(module.MapResult, "__init__", _mapped)
-    after(module.IMapIterator, "__init__", _streamed)
+    guarded("Pool.imap", _watch_streams, module)
 
 
 def patch_threads(module: ModuleType) -> None:

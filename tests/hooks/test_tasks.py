@@ -161,6 +161,37 @@ def test_tasks_of_many_threads_and_recycled_workers_keep_their_indexes(tmp_path)
     assert run.summary["pools"][0]["deaths"] == []
 
 
+def test_a_stream_keeps_its_results_and_errors_when_other_tasks_come_between_its_own(tmp_path):
+    source = """
+        import threading
+        from multiprocessing import Pool
+
+        def items():
+            for item in (1, threading.Lock(), 3):
+                between.append(pool.apply_async(abs, (-len(between),)))
+                yield item
+            raise KeyError
+
+        def outcome(results):
+            try:
+                return next(results)
+            except Exception as error:
+                return type(error).__name__
+
+        if __name__ == "__main__":
+            with Pool(1) as pool:
+                between = []
+                results = pool.imap(str, items())
+                print(*(outcome(results) for _ in range(5)), *(each.get() for each in between))
+                pool.close(), pool.join()
+    """
+    run = traced(tmp_path, script(tmp_path, source))
+    assert run.stdout == "1 TypeError 3 KeyError StopIteration 0 1 2\n"
+    assert [(task.function, task.error) for task in run.trace.tasks()][:6] == [
+        each for error in (None, "TypeError", None) for each in (("abs", None), ("str", error))
+    ]
+
+
 def test_tasks_already_in_the_pipe_are_traced_once_the_level_is_raised(tmp_path):
     source = """
         import os, time

@@ -136,7 +136,7 @@ def exercise():
         for _ in range(20):
             stack.enter_context(shmtrace.span(NAME))
     traced(1)
-    for message in (None, (), (NAME,), (2**41, NAME), types.SimpleNamespace(work_id=VALUES[2])):
+    for message in (None, (), (NAME,), (2**41, NAME), (2**70 + 2**41, 1), types.SimpleNamespace(work_id=VALUES[2])):
         _pool_task(message)
     shmtrace.traced(NAME)(lambda: None)()
     shmtrace.set_process_name("é" * 200)

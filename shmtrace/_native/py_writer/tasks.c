@@ -31,12 +31,13 @@ static void point(enum st_kind kind, uint64_t task, uint64_t way) {
 
 static uint64_t number(PyObject *value) { return PyLong_CheckExact(value) ? PyLong_AsUnsignedLongLongMask(value) : 0; }
 
-/* A Pool's message begins with its task, and an executor's has the index. 0 for any other message. */
+static uint64_t item_of(PyObject *message, Py_ssize_t at) {
+    return PyTuple_CheckExact(message) && at < PyTuple_GET_SIZE(message) ? number(PyTuple_GET_ITEM(message, at)) : 0;
+}
+
+/* A Pool's message begins with a job and a place in it, and an executor's has the index. 0 for any other message. */
 static uint64_t task_of(PyObject *message, uint64_t pool) {
-    if (PyTuple_CheckExact(message)) {
-        uint64_t task = PyTuple_GET_SIZE(message) ? number(PyTuple_GET_ITEM(message, 0)) : 0;
-        return task >= pool ? task : 0;
-    }
+    if (PyTuple_CheckExact(message)) return item_of(message, 0) >= pool ? item_of(message, 0) + item_of(message, 1) : 0;
     PyObject *index = PyObject_GetAttr(message, constants.work_id);
     uint64_t task = index ? pool + number(index) : 0;
     Py_XDECREF(index);
@@ -57,7 +58,8 @@ static PyObject *pickled(PyObject *Py_UNUSED(module), PyObject *const *args, Py_
     if (!task) return PyErr_Occurred() ? NULL : PyObject_CallOneArg(dumps, message);
 
     struct st_span span;
-    if (!begin(&span, name, (struct st_arg[]){INTEGER(task_key, task)}, 1)) point(ST_FLOW_OUT, task, number(way));
+    if (!begin(&span, name, (struct st_arg[]){INTEGER(task_key, task)}, 1) && item_of(message, 1))
+        point(ST_FLOW_OUT, task, number(way)); /* the arrow of a job's first task leaves where that was submitted */
     PyObject *data = PyErr_Occurred() ? NULL : PyObject_CallOneArg(dumps, message);
     if (!data) return end_call_slow(&span, NULL);
     Py_ssize_t size = data == Py_None ? -1 : PyObject_Length(data);
