@@ -165,7 +165,6 @@ def _drawing(iterator: Any) -> Finish | None:
 
 def _waiting(iterator: Any) -> Finish | None:
     if not hasattr(iterator, "_shmtrace"):
-        iterator._shmtrace = None
         note_made_too_early(iterator)
     state = _state(iterator)
     if state is None or not active(1, CATEGORY):

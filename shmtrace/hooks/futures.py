@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
-from functools import partial
+from functools import partial, wraps
 
 from shmtrace._native.writer import active, instant
 from shmtrace.hook_events import CANCEL, CATEGORY
 from shmtrace.hooks.functions import describe, joblib_place
-from shmtrace.hooks.owner import Owner, note_made_too_early
-from shmtrace.hooks.patching import after, around
+from shmtrace.hooks.imports import hide
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from types import ModuleType
     from typing import Any
 
-
-class _Submitting(threading.local):
-    executor: Callable[[], Any] | None = None
-
-
-_submitting = _Submitting()
+    from shmtrace.hooks.owner import Owner
 
 
 def call_of(item: Any) -> tuple[Any, Any]:
@@ -42,43 +34,33 @@ class _Map:
 _maps: dict[int, _Map] = {}  # by the id of that partial, while it lives
 
 
-def watch_submit(executor_class: type, item_class: type, number: Callable[[Any, Owner], int]) -> None:
-    """Record each task when its work item is made: under the executor's lock, and before any worker can have it."""
-
-    def submitting(executor: Any, /, *_: Any, **__: Any) -> None:
-        _submitting.executor = weakref.ref(executor)
-
-    def made(item: Any) -> None:
-        reference, _submitting.executor = _submitting.executor, None
-        executor = reference and reference()
-        if executor is None:
-            return
-        try:
-            owner = executor._shmtrace
-        except AttributeError:
-            owner = executor._shmtrace = None
-            note_made_too_early(executor)
-        if owner is None:
-            return
-        task = item.future._shmtrace = number(executor, owner)
-        function, args = call_of(item)
-        if type(function) is partial and getattr(function.func, "__name__", None) == "_process_chunk":
-            call = _maps.get(id(function)) or _maps.setdefault(id(function), _Map(function, args))
-            first, call.items = call.items, call.items + len(args[0])
-            if active(1, CATEGORY):
-                owner.submit(task, call.function, first_item=first, items=call.items - first)
-        elif active(1, CATEGORY):
-            name, items = describe(function, args)
-            place = joblib_place(function)
-            owner.submit(task, name, **(place | {"items": items} if place else place))
-
-    around(executor_class, "submit", submitting)
-    after(item_class, "__init__", made)
+def submitted(owner: Owner, task: int, item: Any) -> None:
+    """To be called under the executor's lock, and before any worker can have the work item."""
+    item.future._shmtrace = task
+    function, args = call_of(item)
+    if type(function) is partial and getattr(function.func, "__name__", None) == "_process_chunk":
+        call = _maps.get(id(function)) or _maps.setdefault(id(function), _Map(function, args))
+        first, call.items = call.items, call.items + len(args[0])
+        if active(1, CATEGORY):
+            owner.submit(task, call.function, first_item=first, items=call.items - first)
+    elif active(1, CATEGORY):
+        name, items = describe(function, args)
+        place = joblib_place(function)
+        owner.submit(task, name, **(place | {"items": items} if place else place))
 
 
 def patch(module: ModuleType) -> None:
-    def cancelling(future: Any) -> None:
-        if future._state == module.CANCELLED and (task := future.__dict__.get("_shmtrace")):
-            instant(CANCEL, category=CATEGORY, task=task)
+    cancel = module.Future.cancel
 
-    after(module.Future, "cancel", cancelling)
+    @wraps(cancel)
+    def cancelling(self: Any) -> Any:  # `map` calls it for every task, so it is kept thinner than `after`
+        try:
+            is_cancelled = cancel(self)
+        except BaseException as error:
+            hide(error)
+            raise
+        if is_cancelled and self._state == module.CANCELLED and (task := self.__dict__.get("_shmtrace")):
+            instant(CANCEL, category=CATEGORY, task=task)
+        return is_cancelled
+
+    module.Future.cancel = cancelling

@@ -10,6 +10,10 @@ from shmtrace._native.writer import flow_from, instant, span
 from shmtrace.hook_events import CATEGORY, FLOW, POOL, SUBMIT, TO_WORKER
 from shmtrace.hooks.patching import note, repeat_notes
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _submit_event = lru_cache(SUBMIT.__add__)  # the writer knows a name by its address
 
 
@@ -19,9 +23,17 @@ def random_number() -> int:
 
 
 def note_made_too_early(pool: object) -> None:
-    """To be called once for each such pool."""
+    """To be called at each use of such a pool, since a recording may have begun after the last."""
     name = type(pool).__name__
     note(f"A {name} was made before shmtrace.instrument() was called, so its tasks are not traced.")
+
+
+def owner_of(pool: Any) -> Owner | None:
+    """None for a pool that is older than the hooks, of which the report is told."""
+    owner: Owner | None = getattr(pool, "_shmtrace", None)
+    if owner is None:
+        note_made_too_early(pool)
+    return owner
 
 
 class Owner:

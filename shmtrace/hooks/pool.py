@@ -25,7 +25,7 @@ from shmtrace.hook_events import (
 )
 from shmtrace.hooks.functions import describe, error_name, is_wrapped_error, joblib_place
 from shmtrace.hooks.imports import hide
-from shmtrace.hooks.owner import Owner, note_made_too_early, random_number
+from shmtrace.hooks.owner import Owner, owner_of, random_number
 from shmtrace.hooks.patching import MISFIT, after, around, guarded, misfit
 from shmtrace.hooks.pickling import wrapping
 from shmtrace.hooks.processes import TICKETS, WORKERS, ticket_by_queue
@@ -118,15 +118,6 @@ def _populating(pool: Any) -> None:
         pool._shmtrace = owner
 
 
-def _owner(pool: Any) -> Owner | None:
-    try:
-        owner: Owner | None = pool._shmtrace
-    except AttributeError:
-        owner = pool._shmtrace = None
-        note_made_too_early(pool)
-    return owner
-
-
 def _called(_: Any, func: Any = None, *__: Any, **___: Any) -> None:
     _calling.call = None
     if active(1, CATEGORY):
@@ -142,14 +133,14 @@ def _renumber(result: Any, job: int) -> None:
 
 
 def _applied(result: Any) -> None:
-    if type(result).__name__ == "ApplyResult" and (owner := _owner(result._pool)):
+    if type(result).__name__ == "ApplyResult" and (owner := owner_of(result._pool)):
         _renumber(result, owner.take(1))
         if call := _calling.call:
             owner.submit(result._job, call[0], **call[1])
 
 
 def _mapped(result: Any) -> None:
-    if (tasks := result._number_left) and (owner := _owner(result._pool)):
+    if (tasks := result._number_left) and (owner := owner_of(result._pool)):
         _renumber(result, owner.take(tasks))
         if call := _calling.call:
             sizes = {"tasks": tasks, "chunk": int(result._chunksize), "items": len(result._value), "first_item": 0}
@@ -157,7 +148,7 @@ def _mapped(result: Any) -> None:
 
 
 def _streamed(result: Any) -> None:
-    if (owner := _owner(result._pool)) and hasattr(result._cache, "__missing__"):
+    if (owner := owner_of(result._pool)) and hasattr(result._cache, "__missing__"):
         result._shmtrace = _Stream(owner)
 
 

@@ -8,10 +8,10 @@ from functools import partial
 from shmtrace._native.writer import pickled, unpickled
 from shmtrace.hook_events import FROM_WORKER, PICKLE_TASK, UNPICKLE_RESULT
 from shmtrace.hooks.functions import error_name
-from shmtrace.hooks.futures import watch_submit
+from shmtrace.hooks.futures import submitted
 from shmtrace.hooks.imports import hide
-from shmtrace.hooks.owner import Owner
-from shmtrace.hooks.patching import Proxy, after, around, guarded
+from shmtrace.hooks.owner import Owner, owner_of
+from shmtrace.hooks.patching import MISFIT, Proxy, after, around, guarded, misfit
 from shmtrace.hooks.pickling import with_globals, wrapping, wrapping_in
 from shmtrace.hooks.processes import TICKETS, WORKERS, terminating, ticket_by_queue
 from shmtrace.hooks.worker import Worker
@@ -23,6 +23,24 @@ if TYPE_CHECKING:
     from typing import Any
 
     from shmtrace.hooks.processes import Args, Ticket
+
+
+def _watch_submits(executor: Any, hook: Callable[[int], object]) -> None:
+    """Stand in for the queue by which `submit` gives the executor's own thread the index of a new work item."""
+    indexes = executor._work_ids
+
+    def put(index: int) -> None:
+        try:
+            try:
+                hook(index)
+            except MISFIT as error:
+                misfit("an executor's submit", error)
+            indexes.put(index)
+        except BaseException as error:
+            hide(error)
+            raise
+
+    executor._work_ids = Proxy(indexes, put=put, get=indexes.get)
 
 
 def _made(executor: Any) -> None:
@@ -38,6 +56,23 @@ def _made(executor: Any) -> None:
         reader.recv = receive
     TICKETS[calls] = (pool,)
     executor._shmtrace = owner
+    items = executor._pending_work_items
+    _watch_submits(executor, lambda index: submitted(owner, pool + index, items[index]))
+
+
+def _note_older_executors(module: ModuleType) -> None:
+    """An executor starts its own thread at its first task."""
+
+    def check(thread: Any) -> None:
+        executor = thread.executor_reference()
+        if executor is not None and not owner_of(executor):
+            reference = weakref.ref(executor)
+            _watch_submits(executor, lambda _: owner_of(reference()))
+
+    after(module._ExecutorManagerThread, "__init__", check)
+    for thread in list(module._threads_wakeups):
+        if thread.is_alive():
+            check(thread)
 
 
 def _watch_feeder(queue_class: Any) -> None:
@@ -78,9 +113,7 @@ def patch(module: ModuleType) -> None:
     WORKERS[module._process_worker] = ticket_by_queue, partial(_equip, getattr(module, "_process_chunk", None))
     after(module.ProcessPoolExecutor, "__init__", _made)
     guarded("an executor's queue", lambda: _watch_feeder(module._SafeQueue))
-    watch_submit(
-        module.ProcessPoolExecutor, module._WorkItem, lambda executor, owner: owner.pool + executor._queue_count
-    )
+    guarded("an executor's thread", _note_older_executors, module)
 
 
 def patch_loky(module: ModuleType) -> None:

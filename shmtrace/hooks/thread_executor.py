@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import threading
+import weakref
 from functools import wraps
 
 from shmtrace._native.writer import active
 from shmtrace.hook_events import CATEGORY
-from shmtrace.hooks.futures import call_of, watch_submit
+from shmtrace.hooks.futures import call_of, submitted
 from shmtrace.hooks.imports import hide
-from shmtrace.hooks.owner import Owner
-from shmtrace.hooks.patching import Proxy, after, guarded
+from shmtrace.hooks.owner import Owner, owner_of
+from shmtrace.hooks.patching import Proxy, after, around, guarded
 from shmtrace.hooks.worker import Worker
 
 TYPE_CHECKING = False
@@ -19,6 +21,24 @@ if TYPE_CHECKING:
     from typing import Any
 
     from shmtrace.hooks.processes import Args
+
+
+class _Submitting(threading.local):
+    executor: Callable[[], Any] | None = None
+
+
+_submitting = _Submitting()
+
+
+def _about_to_submit(executor: Any, /, *_: Any, **__: Any) -> None:
+    _submitting.executor = weakref.ref(executor)
+
+
+def _item_made(item: Any) -> None:
+    reference, _submitting.executor = _submitting.executor, None
+    executor = reference and reference()
+    if executor is not None and (owner := owner_of(executor)):
+        submitted(owner, owner.take(1), item)
 
 
 class _Watched:
@@ -93,4 +113,5 @@ def patch(module: ModuleType) -> None:
 
     module.__dict__["_worker"] = traced_work
     after(module.ThreadPoolExecutor, "__init__", made)
-    watch_submit(module.ThreadPoolExecutor, module._WorkItem, lambda _, owner: owner.take(1))
+    around(module.ThreadPoolExecutor, "submit", _about_to_submit)
+    after(module._WorkItem, "__init__", _item_made)

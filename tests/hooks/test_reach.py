@@ -94,23 +94,26 @@ def test_instrument_reaches_a_pool_made_before_the_recording_and_a_running_fork_
     assert all(task.run_ns is not None for task in tasks)
 
 
-def test_report_says_when_a_pool_was_made_before_the_hooks(tmp_path):
-    source = """
-        from concurrent.futures import ProcessPoolExecutor
+@pytest.mark.parametrize("is_used_before", [False, True])
+@pytest.mark.parametrize("kind", ["Pool", "ProcessPoolExecutor", "ThreadPoolExecutor"])
+def test_report_says_when_a_pool_was_made_before_the_hooks(tmp_path, kind, is_used_before):
+    source = f"""
+        from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
         from multiprocessing import Pool
         import shmtrace
         if __name__ == "__main__":
-            with Pool(1) as pool, ProcessPoolExecutor(1) as executor:
+            with {kind}(1) as pool:
+                if {is_used_before}:
+                    list(pool.map(abs, [1]))
                 shmtrace.instrument()
-                pool.apply(abs, (1,))
+                list(pool.map(abs, [1]))
                 with shmtrace.Recorder(out="run.npz"):
-                    assert pool.map(abs, [-1]) == list(pool.imap(abs, [1])) == [executor.submit(abs, 1).result()]
+                    assert list(pool.map(abs, [-1, -2])) == list(getattr(pool, "imap", pool.map)(abs, [1, 2]))
     """
     trace = recorded(tmp_path, source)
     assert trace.tasks() == []
     assert pools.summarize(trace._columns)["notes"] == [
         f"A {kind} was made before shmtrace.instrument() was called, so its tasks are not traced."
-        for kind in ("Pool", "ProcessPoolExecutor")
     ]
 
 
