@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,6 +7,10 @@ import pytest
 os.environ["SHMTRACE_CHANNEL"] = "tests@nowhere"
 os.environ.pop("SHMTRACE_DISABLE", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process that a test starts compiles the package anew
+# Under `&` or nohup these are ignored, and so would be by each process that a test starts and then signals.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for number in (signal.SIGHUP, signal.SIGQUIT):
+    signal.signal(number, signal.SIG_DFL)
 pytest.register_assert_rewrite("tests.lab", "tests.core.pool_program")
 
 
