@@ -136,6 +136,8 @@ def idle_and_first_spans(targets):
 
 
 def finishing(targets, events, compress):
+    os.remove("run.npz")  # or writing back and deleting the last step's gigabytes would be timed too
+    os.sync()
     collector = Collector("--lossless", *["--compress"] * compress)
     output(*PYTHON, "-c", WRITE, events, 10**6)
     seconds, peak = collector.stop()
