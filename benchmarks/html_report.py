@@ -49,7 +49,7 @@ def open_and_zoom(page: Path) -> tuple[float, float, float]:
     with browser() as seen:
         began = time.perf_counter()
         seen.page.goto(page.as_uri(), wait_until="commit")
-        seen.page.wait_for_selector("#timeline .barlayer", state="attached")
+        seen.page.wait_for_selector("#timeline .heatmaplayer image", state="attached")
         first = time.perf_counter()
         seen.page.wait_for_selector("body[data-ready]")
         opened = time.perf_counter()
