@@ -1,4 +1,5 @@
 import os
+import sysconfig
 
 import pytest
 
@@ -68,14 +69,14 @@ def test_verdict_follows_the_cause_and_not_the_symptom(tmp_path, pool, use, expe
 
 
 @pytest.mark.parametrize(
-    ("pool", "use"),
+    ("pool", "use", "without_a_gil"),
     [
-        ("Pool(2)", "list(pool.imap(abs, map(compute, range(40))))"),
-        ("ProcessPoolExecutor(2)", "[pool.submit(abs, compute(item)) for item in range(40)]"),
-        ("ProcessPoolExecutor(2)", "[compute(result) for result in pool.map(abs, range(40))]"),
+        ("Pool(2)", "list(pool.imap(abs, map(compute, range(40))))", ["slow feeding"]),
+        ("ProcessPoolExecutor(2)", "[pool.submit(abs, compute(item)) for item in range(40)]", ["slow feeding"]),
+        ("ProcessPoolExecutor(2)", "[compute(result) for result in pool.map(abs, range(40))]", []),
     ],
 )
-def test_a_parent_that_holds_the_gil_feeds_too_slowly_although_its_tasks_are_small(tmp_path, pool, use):
+def test_a_parent_that_holds_the_gil_feeds_too_slowly_although_its_tasks_are_small(tmp_path, pool, use, without_a_gil):
     source = f"""
         import ctypes, multiprocessing
         from concurrent.futures import ProcessPoolExecutor
@@ -88,7 +89,8 @@ def test_a_parent_that_holds_the_gil_feeds_too_slowly_although_its_tasks_are_sma
         with {pool} as pool:
             {use}
     """
-    assert faults(traced(tmp_path, script(tmp_path, source))) == ["slow feeding"]
+    expected = without_a_gil if sysconfig.get_config_var("Py_GIL_DISABLED") else ["slow feeding"]
+    assert faults(traced(tmp_path, script(tmp_path, source))) == expected
 
 
 def test_workers_time_adds_up_to_the_workers_times_the_wall_time(tmp_path):
