@@ -31,6 +31,9 @@ def _with_options(wrap: Wrap, dumps: Any) -> Callable[..., Any]:
 
 
 def with_globals(function: Any, **replaced: Any) -> Callable[..., Any]:
+    """Keep the copy in a variable or an attribute while it runs. Free-threaded CPython 3.14 takes a function that only
+    its own frame refers to for garbage, and empties its globals in mid-call.
+    """
     # Code keeps what it has learned of its globals, so each set of them gets a copy.
     code, scope = function.__code__.replace(), function.__globals__ | replaced
     copy = FunctionType(code, scope, None, function.__defaults__, function.__closure__)

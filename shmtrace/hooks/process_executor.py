@@ -87,7 +87,8 @@ def _watch_feeder(queue_class: Any) -> None:
     def start_thread(calls: Any) -> None:
         try:
             ticket = TICKETS.get(calls)
-            ((ticket and guarded("an executor's queue", with_our_feeder, ticket[0])) or start)(calls)
+            ours = ticket and guarded("an executor's queue", with_our_feeder, ticket[0])
+            (ours or start)(calls)
         except BaseException as error:
             hide(error)
             raise

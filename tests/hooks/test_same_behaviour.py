@@ -6,6 +6,7 @@ CASES = [
     *((name, method) for name in ("errors_in_a_pool", "errors_in_an_executor", "interrupted") for method in METHODS),
     *((name, "spawn") for name in ("failing_process", "leaving_a_stuck_worker", "nothing_is_kept_alive")),
     *((name, "fork") for name in ("errors_in_threads", "frozen_error", "interrupted_in_a_collection")),
+    ("collections_inside_queues", "fork"),
 ]
 
 

@@ -7,6 +7,7 @@ import ctypes
 import dataclasses
 import gc
 import multiprocessing
+import multiprocessing.connection
 import multiprocessing.pool
 import os
 import re
@@ -182,6 +183,25 @@ def interrupted_in_a_collection(_):
             gc.collect()
     except KeyboardInterrupt:
         print("interrupted", len(garbage))
+
+
+def collections_inside_queues(context):
+    """The hooks run copies of the queues' methods, which must outlive a garbage collection in mid-call."""
+
+    def collecting(method):
+        def wrapped(*args):
+            gc.collect()
+            return method(*args)
+
+        return wrapped
+
+    connection = multiprocessing.connection.Connection
+    for owner, name in (threading.Thread, "start"), (connection, "_check_closed"):
+        setattr(owner, name, collecting(getattr(owner, name)))
+    with context.Pool(1) as pool:
+        print(pool.map(abs, [-1, -2], 1))
+    with ProcessPoolExecutor(1, context) as executor:
+        print(list(executor.map(abs, [-3, -4])))
 
 
 if __name__ == "__main__":
