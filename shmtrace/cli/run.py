@@ -9,6 +9,7 @@ import click
 
 from shmtrace._native import _support
 from shmtrace.channel import names
+from shmtrace.channel.control import Channel
 from shmtrace.cli import _ranks, say
 from shmtrace.cli._child import Child, exit_like
 from shmtrace.cli._live import LEVEL, channel_options
@@ -98,6 +99,8 @@ def _record(child: Child, options: Options, words: list[str], instrument: bool) 
             child.wait()
             raise
     child.wait()  # after `shmtrace stop` it runs on
+    with contextlib.suppress(Error):  # and so kept the channel's control in use when the session closed
+        Channel(options.channel, options.uid).close()
     with contextlib.suppress(OSError):  # a closed stderr does not change the command's status
         report_on(session.out, sys.stderr)
         say(f"saved {shown(session.out)}{remark}")

@@ -1,3 +1,6 @@
+import glob
+import re
+
 import pytest
 
 from tests.core import pool_program
@@ -81,3 +84,5 @@ def test_a_dead_worker_keeps_its_finished_and_its_open_spans(lab, death, told):
     assert [(e.name, e.args) for e in trace if not e.finished] == [("plain", {}), ("with arguments", {"row": 7})]
     assert trace.stats()["plain"].unfinished == 1
     assert told in result.stderr
+    [channel] = re.findall(r"recording channel (\S+)", result.stderr)
+    assert not glob.glob(f"/dev/shm/*{channel}*")  # although the program outlasted its recording
