@@ -115,13 +115,14 @@ def test_spans_older_than_the_window_are_kept_while_open_through_snapshots_and_t
 
 def test_collectors_that_each_die_within_the_window_leave_no_more_than_one_would(lab):
     collector, program, spool = lab.collect("--last", "2s"), counter(lab), lab.directory / "run.npz.spool"
+    inherited = set()
 
     def replace_collector():
-        nonlocal collector
-        before = set(spool.glob("*.labels"))
+        nonlocal collector, inherited
         program.ask(1)
-        wait_until(lambda: set(spool.glob("*.labels")) - before)
+        wait_until(lambda: set(spool.glob("*.labels")) - inherited)
         kill(collector)
+        inherited = set(spool.glob("*.labels"))  # now, as the successor may write its own at once
         collector = lab.collect()
         return not (spool / "1.frames").exists()
 
