@@ -78,7 +78,8 @@ WAYS = {
     "numbered steps": lambda: consume(Samples(slow), step=numbered_step),
     "slow start": lambda: consume(Samples(), worker_init_fn=slow_start),
     "healthy": lambda: consume(Samples(), step=lambda _: time.sleep(0.3)),
-    "failing": lambda: consume(Samples(fail)),
+    # One worker, since torch raises from another line for a batch that came ahead of its turn.
+    "failing": lambda: consume(Samples(fail), num_workers=1),
     "killed": lambda: consume(Samples(die), num_workers=1),
 }
 
