@@ -131,6 +131,20 @@ def test_the_timeline_zooms_and_tells_of_the_span_under_the_pointer(show):
     assert plotted(page, "layout.xaxis.range") == pytest.approx(whole) and bars.count() == 100
 
 
+@pytest.mark.parametrize("widest", ["process", "dead process", "thread"])
+def test_the_widest_row_label_just_fits_beside_the_timeline(show, widest):
+    builder = one_process()
+    builder.add("work", EPOCH, EPOCH + MS)
+    death = {"fate": "killed", "status": 9, "end_ns": EPOCH + MS} if widest == "dead process" else {}
+    builder.process(2, "worker" if widest == "thread" else "W<&>" * 7, **death)
+    builder.add("work", EPOCH, EPOCH + MS)
+    builder.thread(3, "W<&>" * 9 if widest == "thread" else "helper")
+    builder.add("work", EPOCH, EPOCH + MS)
+    page = show(builder.build())
+    lefts = [label.bounding_box()["x"] for label in page.locator("#timeline .ytick text").all()]
+    assert len(lefts) == 3 and 0 <= min(lefts) - page.locator("#timeline").bounding_box()["x"] < 10
+
+
 def test_the_table_sorts_by_value_and_not_by_its_text(show):
     builder = one_process()
     for at, (name, ns) in enumerate({"b": 900_000, "c": 2000 * MS, "a10": 30 * MS, "a9": 50}.items()):

@@ -2,6 +2,7 @@
 "use strict";
 
 const CONFIG = { displayModeBar: false, responsive: true, showTips: false };
+const FONT = { family: "system-ui, sans-serif", size: 12, color: "#1f2730" };
 const GRID = "#e8ebef";
 const UNITS = [["s", 1e9], ["ms", 1e6], ["us", 1e3], ["ns", 1]];
 
@@ -15,10 +16,17 @@ function duration(ns) {
   return `${size === 1 || ns / size >= 100 ? Math.round(ns / size) : (ns / size).toPrecision(3)} ${unit}`;
 }
 
+const ruler = document.createElement("canvas").getContext("2d");
+
+function textWidth(text, style) {
+  ruler.font = `${style} ${FONT.size}px ${FONT.family}`;
+  return ruler.measureText(text).width;
+}
+
 function layout(height, more) {
   return {
     height,
-    font: { family: "system-ui, sans-serif", size: 12, color: "#1f2730" },
+    font: FONT,
     margin: { l: 64, r: 16, t: 8, b: 40 },
     hoverlabel: { bgcolor: "#fff", bordercolor: "#66707c", font: { color: "#1f2730" }, align: "left" },
     showlegend: false,

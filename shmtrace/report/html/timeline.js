@@ -30,6 +30,7 @@ class Timeline {
       row.bottom = this.slots;
     });
     this.slotHeight = Math.max(15, Math.min(24, 560 / this.slots));
+    this.labels = this.rows.map((row, at) => this.rowLabel(row, this.rows[at - 1]));
   }
 
   async start() {
@@ -95,10 +96,12 @@ class Timeline {
     return plain(row.thread ? `${row.process}, ${row.thread}` : row.process);
   }
 
+  // The width is measured here: to find a margin itself, Plotly draws the whole chart twice.
   rowLabel(row, above) {
-    if (row.thread && above?.process === row.process) return `<i>${plain(row.thread)}</i>`;
-    const name = plain(row.process);
-    return row.death && !row.death.terminated ? `<b><span style="color:${DEATH}">${name}</span></b>` : name;
+    const label = (text, style, marked) => ({ markup: marked(plain(text)), width: textWidth(text, style) });
+    if (row.thread && above?.process === row.process) return label(row.thread, "italic", (text) => `<i>${text}</i>`);
+    if (!row.death || row.death.terminated) return label(row.process, "normal", (text) => text);
+    return label(row.process, "bold", (text) => `<b><span style="color:${DEATH}">${text}</span></b>`);
   }
 
   barTrace(drawn, [from, to]) {
@@ -218,15 +221,15 @@ class Timeline {
       range: [this.slots, 0],
       fixedrange: true,
       showgrid: false,
-      automargin: true,
       ticks: "",
       tickvals: this.rows.map((row) => row.top + 0.5),
-      ticktext: this.rows.map((row, at) => this.rowLabel(row, this.rows[at - 1])),
+      ticktext: this.labels.map((label) => label.markup),
       ticklabelstandoff: 6,
     });
-    const line = { color: "#c5ccd4", width: 1 };
-    const shapes = this.rows.map(({ bottom: y }) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line }));
-    const more = { xaxis, yaxis, shapes, barmode: "overlay", hovermode: "closest", margin: { l: 10, r: 16, t: 24, b: 6 } };
+    const path = this.rows.map(({ bottom }) => `M0,${bottom}H1`).join(""); // one shape, since each is slow to draw
+    const shapes = [{ type: "path", xref: "paper", path, line: { color: "#c5ccd4", width: 1 } }];
+    const margin = { l: 12 + Math.max(...this.labels.map((label) => label.width)), r: 16, t: 24, b: 6 };
+    const more = { xaxis, yaxis, shapes, margin, barmode: "overlay", hovermode: "closest" };
     return Plotly.react(this.element, traces, layout(this.slots * this.slotHeight + 30, more), { ...CONFIG, doubleClick: false });
   }
 }
